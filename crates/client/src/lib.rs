@@ -1,1 +1,13 @@
+//! The blocking client of Oclave's REST API. It knows nothing of terminals or OpenCL, and starts no runtime.
 
+mod address;
+mod calls;
+mod client;
+mod error;
+mod settings;
+
+pub use address::Address;
+pub use calls::{DeviceFilter, JobFilter};
+pub use client::Client;
+pub use error::Error;
+pub use settings::{SignedIn, config_folder};
