@@ -13,6 +13,18 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The layout of numbers written in the given shape, where a complex element takes two along the last axis.
+    pub fn of_parts(element: ElementType, mut shape: Vec<u64>) -> Result<Self, &'static str> {
+        if element.parts() == 2 {
+            match shape.as_mut_slice() {
+                [_, .., 2] => drop(shape.pop()),
+                [.., last] if last.is_multiple_of(2) => *last /= 2,
+                _ => return Err("complex values come in pairs: the real part, then the imaginary"),
+            }
+        }
+        Ok(Self { element, shape })
+    }
+
     /// Saturates, so that an absurd shape is merely too large.
     pub fn elements(&self) -> u64 {
         self.shape.iter().copied().fold(1, u64::saturating_mul)

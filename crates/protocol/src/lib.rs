@@ -25,4 +25,5 @@ pub use invalid::{Invalid, deserialize, from_json};
 pub use invitation::{Invitation, Secret};
 pub use layout::Layout;
 pub use number::Number;
+pub use text::quoted;
 pub use units::{Size, Span};

@@ -53,7 +53,7 @@ impl<T: std::str::FromStr<Err: std::fmt::Display>> serde::de::Visitor<'_> for Te
 }
 
 /// Quotes users' text in a message, cut to a length that stays readable.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let shown = &text[..text.floor_char_boundary(80)];
     format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
 }

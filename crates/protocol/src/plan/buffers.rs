@@ -64,19 +64,8 @@ fn source(field: &str, spec: &BufferSpec, stored: &dyn Fn(ArrayId) -> Option<Lay
 }
 
 fn inline(field: &str, values: &Values, element: ElementType) -> Result<Source, Invalid> {
-    let mut shape = values.shape();
-    let mut bytes = Vec::new();
-    let encoded =
-        values.visit(&shape, &mut |value| element.encode(value, &mut bytes).map_err(|error| error.to_string()));
-    encoded.map_err(|(place, message)| Invalid::new(format!("{field}{place}"), message))?;
+    let (Layout { shape, .. }, bytes) = values.encode(field, element)?;
     require(!bytes.is_empty(), field, "it is empty, and a buffer needs an element")?;
-    if element.parts() == 2 {
-        match shape.as_mut_slice() {
-            [_, .., 2] => drop(shape.pop()),
-            [.., last] if last.is_multiple_of(2) => *last /= 2,
-            _ => return Err(Invalid::new(field, "complex values come in pairs: the real part, then the imaginary")),
-        }
-    }
     Ok(Source { element, shape: Some(shape), contents: Contents::Bytes(bytes.into()) })
 }
 

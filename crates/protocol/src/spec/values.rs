@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{Number, number::NumberVisitor};
+use crate::{ElementType, Invalid, Layout, Number, number::NumberVisitor};
 
 /// Numbers in a flat list, or in nested lists that give the shape.
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -14,14 +14,25 @@ pub enum Values {
 }
 
 impl Values {
+    /// The array that the numbers make. A refusal names a place in `field`, such as `values[2][0]`.
+    pub fn encode(&self, field: &str, element: ElementType) -> Result<(Layout, Vec<u8>), Invalid> {
+        let shape = self.shape();
+        let mut bytes = Vec::new();
+        let encoded =
+            self.visit(&shape, &mut |value| element.encode(value, &mut bytes).map_err(|error| error.to_string()));
+        encoded.map_err(|(place, message)| Invalid::new(format!("{field}{place}"), message))?;
+        let layout = Layout::of_parts(element, shape).map_err(|message| Invalid::new(field, message))?;
+        Ok((layout, bytes))
+    }
+
     /// The shape that the first element at each depth suggests.
-    pub(crate) fn shape(&self) -> Vec<u64> {
+    fn shape(&self) -> Vec<u64> {
         let lists = std::iter::successors(self.list(), |list| list.first()?.list());
         lists.map(|list| list.len() as u64).collect()
     }
 
     /// Visits the numbers in order. An error comes with its place, such as `[2][0]`.
-    pub(crate) fn visit(
+    fn visit(
         &self,
         shape: &[u64],
         each: &mut impl FnMut(Number) -> Result<(), String>,
