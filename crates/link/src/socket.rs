@@ -1,0 +1,88 @@
+use std::{
+    io::{self, IoSlice},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::Errno,
+    net::{self, RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown},
+};
+
+/// A connected stream socket that is safe inside someone else's process: it raises no `SIGPIPE`
+/// and shrugs off their signals. Only its `wait_*` methods block.
+#[derive(Clone, Debug)]
+pub struct Socket(Arc<OwnedFd>);
+
+impl Socket {
+    pub fn new(socket: impl Into<OwnedFd>) -> Self {
+        Self(Arc::new(socket.into()))
+    }
+
+    /// Ends the connection and wakes whoever waits on it.
+    pub fn shut_down(&self) {
+        // It can only fail if the connection has ended already.
+        let _ = net::shutdown(self, Shutdown::Both);
+    }
+
+    /// May return early.
+    pub fn wait_readable(&self, timeout: Option<Duration>) {
+        self.wait(PollFlags::IN, timeout);
+    }
+
+    pub(crate) fn wait_writable(&self) {
+        self.wait(PollFlags::OUT, None);
+    }
+
+    fn wait(&self, flags: PollFlags, timeout: Option<Duration>) {
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        // A real error shows in the read or write that follows.
+        let _ = poll(&mut [PollFd::new(self, flags)], timeout.as_ref());
+    }
+
+    /// Reads what has arrived, which may be nothing. The stream's end is an error.
+    pub(crate) fn read_now(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        match net::recv(self, buffer, RecvFlags::DONTWAIT) {
+            Ok((0, _)) => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the other end closed the link")),
+            Ok((read, _)) => Ok(read),
+            Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Writes what fits, which may be nothing.
+    pub(crate) fn write_now(&self, parts: &[IoSlice]) -> io::Result<usize> {
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+        match net::sendmsg(self, parts, &mut SendAncillaryBuffer::default(), flags) {
+            Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+            result => Ok(result?),
+        }
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Waits by spinning, briefly: falling asleep and being woken takes longer than most answers do.
+#[derive(Default)]
+pub struct Spinner {
+    since: Option<Instant>,
+}
+
+impl Spinner {
+    const PATIENCE: Duration = Duration::from_micros(200);
+
+    /// Lets other threads run for a moment. False once it is time to sleep instead.
+    pub fn spin(&mut self) -> bool {
+        let patient = self.since.get_or_insert_with(Instant::now).elapsed() < Self::PATIENCE;
+        if patient {
+            std::thread::yield_now();
+        }
+        patient
+    }
+}
