@@ -1,0 +1,119 @@
+//! How a machine becomes a node, and how it is known again.
+
+use itertools::Itertools;
+use oclave_protocol::{
+    NodeId, Secret, Size,
+    api::{JoinToken, NewJoinToken, Role},
+    control::{Hello, JoinRequest, Joined},
+};
+
+use super::{Cluster, NodeRecord};
+use crate::{
+    Caller, Error, Result,
+    accounts::credentials::{self, Credential, Kind},
+    dispatch::Connection,
+    limits, store,
+};
+
+const JOINS_PER_TOKEN: u32 = 100_000;
+const SHORTEST_KEY: usize = 16;
+/// Leaves room for the number that makes a name unique.
+const STEM_BYTES: usize = limits::NAME_BYTES - 8;
+/// A few for each device, at most, are not yet settled.
+const HELD_ATTEMPTS: usize = 2048;
+
+impl Cluster {
+    pub async fn join_token(&self, caller: &Caller, new: NewJoinToken) -> Result<JoinToken> {
+        caller.require(Role::Admin)?;
+        let mut token = Credential::new(Kind::Join, caller.user.id, new.expires_in)?;
+        token.uses = new.uses.unwrap_or(1);
+        if !(1..=JOINS_PER_TOKEN).contains(&token.uses) {
+            return Err(Error::invalid("uses", format!("expected a number from 1 to {JOINS_PER_TOKEN}")));
+        }
+        self.store.write(token.insert()).await?;
+        Ok(JoinToken { token: self.site.invitation(token.secret).to_join_token(), expires_at: token.expires_at })
+    }
+
+    pub(crate) async fn join(&self, JoinRequest { token, key, name }: JoinRequest) -> Result<Joined> {
+        let _changing = self.changing.lock().await;
+        if let Ok(known) = self.by_key(&key) {
+            return Ok(known);
+        }
+        let issuer = credentials::holder(&self.store, Kind::Join, &token).await?;
+        if !issuer.is_admin() {
+            return Err(Error::unauthorized("the join token's issuer is no longer an admin; get another token"));
+        }
+        if key.reveal().len() < SHORTEST_KEY {
+            return Err(Error::bad_request(format!("a node's key has at least {SHORTEST_KEY} characters")));
+        }
+        let id = NodeId(store::new_id());
+        let record = NodeRecord::new(id, self.free_name(id, &name), key.digest());
+        self.store.write(vec![credentials::spend(&issuer), record.upsert()]).await?;
+        self.dispatcher.change(|state| state.put_node(record));
+        self.by_key(&key)
+    }
+
+    pub(crate) fn by_key(&self, key: &Secret) -> Result<Joined> {
+        let (key, state) = (key.digest(), self.dispatcher.state());
+        let record = state.nodes.values().map(|member| &member.record).find(|record| record.key == key);
+        record.map(|record| Joined { node: record.id, name: record.name.clone() }).ok_or_else(unknown_key)
+    }
+
+    /// Stores what a node says of itself, and begins its session.
+    pub(crate) async fn welcome(&self, connection: Connection, hello: Hello) -> Result<()> {
+        check(&hello)?;
+        let _changing = self.changing.lock().await;
+        let mut record = {
+            let state = self.dispatcher.state();
+            let member = state.nodes.get(&connection.node).ok_or_else(unknown_key)?;
+            if member.session.as_ref().is_some_and(|session| session.instance != hello.instance) {
+                return Err(Error::conflict(format!(
+                    "another agent is connected as node {}; if this machine's disk is a copy of that one's, \
+                     empty the agent's data folder and join again",
+                    member.record.name
+                )));
+            }
+            member.record.clone().with_inventory(hello.info, hello.devices)
+        };
+        record.name = hello.name.map_or(record.name, |name| self.free_name(record.id, &name));
+        record.seen_at = store::now();
+        self.store.write(vec![record.upsert()]).await?;
+        self.dispatcher.change(|state| {
+            state.put_node(record);
+            state.connect(connection, hello.instance, &hello.attempts);
+        });
+        Ok(())
+    }
+
+    /// The nearest to `wanted` that is safe in a URL and a shell, and that no other node has.
+    fn free_name(&self, node: NodeId, wanted: &str) -> String {
+        let words = wanted.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c));
+        let mut stem = words.filter(|word| !word.is_empty()).join("-").to_ascii_lowercase();
+        stem.truncate(STEM_BYTES);
+        let stem = Some(stem.trim_matches(['.', '-'])).filter(|stem| !stem.is_empty()).unwrap_or("node");
+        let state = self.dispatcher.state();
+        let others = state.nodes.values().filter(|other| other.record.id != node);
+        let taken: std::collections::HashSet<_> = others.map(|other| &other.record.name).collect();
+        let mut names = (1..).map(|number| if number == 1 { stem.to_owned() } else { format!("{stem}-{number}") });
+        names.find(|name| !taken.contains(name)).expect("there are more numbers than nodes")
+    }
+}
+
+fn check(hello: &Hello) -> Result<()> {
+    let inventory = serde_json::to_vec(&(&hello.info, &hello.devices)).map_err(Error::bad_request)?;
+    let excess = if hello.devices.len() > limits::DEVICES_PER_NODE {
+        format!("{} devices; choose some with --devices", limits::DEVICES_PER_NODE)
+    } else if inventory.len() > limits::INVENTORY_BYTES {
+        format!("{} of labels and properties", Size(limits::INVENTORY_BYTES as u64))
+    } else if hello.attempts.len() > HELD_ATTEMPTS {
+        format!("{HELD_ATTEMPTS} attempts")
+    } else {
+        // What could not be read back, such as properties nested too deeply, would keep the portal from starting.
+        return serde_json::from_slice::<serde_json::Value>(&inventory).map(drop).map_err(Error::bad_request);
+    };
+    Err(Error::bad_request(format!("a node may report no more than {excess}")))
+}
+
+pub(super) fn unknown_key() -> Error {
+    Error::unauthorized("the portal does not know this node, or an admin removed it; join again with a new token")
+}
