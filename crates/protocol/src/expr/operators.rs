@@ -103,13 +103,15 @@ impl Binary {
     }
 
     fn real(self, left: f64, right: f64) -> f64 {
+        // Exact, where a rounded quotient multiplied back would not be.
+        let remainder = || (left * right.signum()).rem_euclid(right.abs()).abs().copysign(right);
         match self {
             Self::Add => left + right,
             Self::Subtract => left - right,
             Self::Multiply => left * right,
             Self::Divide => left / right,
-            Self::FloorDivide => (left / right).floor(),
-            Self::Remainder => left - (left / right).floor() * right,
+            Self::FloorDivide => ((left - remainder()) / right).round(),
+            Self::Remainder => remainder(),
             Self::ShiftLeft | Self::ShiftRight => f64::NAN,
             Self::Min => left.min(right),
             Self::Max => left.max(right),

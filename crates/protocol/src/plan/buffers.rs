@@ -21,18 +21,11 @@ pub(super) fn plan(spec: &JobSpec, stored: &dyn Fn(ArrayId) -> Option<Layout>) -
     }
     let shapes = shapes(spec, &sources)?;
     let planned = spec.buffers.iter().zip(sources.into_values()).map(|((name, buffer), source)| {
-        let field = format!("buffers.{name}.shape");
         let layout = Layout { element: source.element, shape: shapes[name.as_str()].clone() };
-        layout.check().map_err(|message| Invalid::new(&field, message))?;
-        let wanted = layout.elements();
-        require(wanted > 0, &field, format_args!("{:?} has no elements, and a buffer needs one", layout.shape))?;
-        let given = source.shape.map_or(wanted, |shape| shape.iter().product());
-        let mismatch = format_args!("{:?} has {wanted} elements, but the contents have {given}", layout.shape);
-        require(wanted == given, &field, mismatch)?;
         let keep = if buffer.output { Keep::Final } else { Keep::Nothing };
-        Ok(Buffer { name: name.clone(), layout, contents: source.contents, keep })
+        Buffer { name: name.clone(), layout, contents: source.contents, keep }
     });
-    planned.collect()
+    Ok(planned.collect())
 }
 
 /// What a buffer starts with.
@@ -91,13 +84,26 @@ fn shapes<'a>(spec: &'a JobSpec, sources: &BTreeMap<&str, Source>) -> Result<BTr
             match needed.filter(|needed| !waiting.contains(needed)) {
                 Some(needed) => waiting.push(needed),
                 None => {
-                    shapes.insert(name, shape?);
+                    shapes.insert(name, checked(name, &sources[name], shape?)?);
                     waiting.pop();
                 }
             }
         }
     }
     Ok(shapes)
+}
+
+/// A shape is checked before another uses it, so that a refusal names the buffer at fault.
+fn checked(name: &str, source: &Source, shape: Vec<u64>) -> Result<Vec<u64>, Invalid> {
+    let field = format!("buffers.{name}.shape");
+    let layout = Layout { element: source.element, shape };
+    layout.check().map_err(|message| Invalid::new(&field, message))?;
+    let wanted = layout.elements();
+    require(wanted > 0, &field, format_args!("{:?} has no elements, and a buffer needs one", layout.shape))?;
+    let given = source.shape.as_ref().map_or(wanted, |shape| shape.iter().product());
+    let mismatch = format_args!("{:?} has {wanted} elements, but the contents have {given}", layout.shape);
+    require(wanted == given, &field, mismatch)?;
+    Ok(layout.shape)
 }
 
 type ShapeOf<'a> = &'a mut dyn FnMut(&str) -> Option<Vec<u64>>;
