@@ -17,25 +17,28 @@ impl Separator {
 
     /// The cells of a line, without their quotes and the space around them.
     pub(super) fn cells(self, line: &str) -> impl Iterator<Item = &str> + Clone {
-        let mut rest = Some(line);
+        let separators = if self == Self::Space { [b' ', b'\t'] } else { [self.byte().unwrap_or(b'\n'); 2] };
+        let mut rest = Some(if self == Self::Space { line.trim_ascii_end() } else { line });
         std::iter::from_fn(move || {
-            let text = rest?.trim_start_matches(|c| c == ' ' || (c == '\t' && self != Self::Tab));
+            let text = rest?;
+            let text = &text[span(text.as_bytes(), |byte| byte == b' ' || (byte == b'\t' && self != Self::Tab))..];
             let quoted = quoted_length(text);
-            let after = &text.as_bytes()[quoted..];
-            let length = match self.byte() {
-                Some(separator) => memchr::memchr(separator, after),
-                None if self == Self::Space => memchr::memchr2(b' ', b'\t', after),
-                None => None,
-            };
-            let (cell, next) = text.split_at(quoted + length.unwrap_or(after.len()));
-            rest = next.get(1..).filter(|next| self != Self::Space || !next.trim_ascii_start().is_empty());
-            let cell = cell.trim_ascii_end();
+            let length =
+                quoted + span(&text.as_bytes()[quoted..], |byte| byte != separators[0] && byte != separators[1]);
+            rest = text.get(length + 1..);
+            let cell = text[..length].trim_ascii_end();
             Some(if quoted > 0 && quoted == cell.len() { cell[1..quoted - 1].trim_ascii() } else { cell })
         })
     }
 }
 
+/// Cells are too short for a vectorized search to pay.
+fn span(bytes: &[u8], belongs: impl Fn(u8) -> bool) -> usize {
+    bytes.iter().position(|&byte| !belongs(byte)).unwrap_or(bytes.len())
+}
+
 /// The length of the quotation that `text` starts with, or 0. Inside it, a quote is doubled.
+#[inline]
 fn quoted_length(text: &str) -> usize {
     let mut length = 0;
     while let Some(end) = text[length..].strip_prefix('"').and_then(|inside| inside.find('"')) {

@@ -4,7 +4,7 @@ use oclave_protocol::quoted;
 
 use super::{
     lines::Line,
-    survey::{Survey, counts_from, is_quoted_gap},
+    survey::{Survey, counts_from, is_empty_row},
     words::is_summary,
 };
 use crate::{Error, ReadOptions, Separator, invalid};
@@ -64,7 +64,7 @@ impl Columns {
     pub fn read(&mut self, line: Line, mut each: impl FnMut(&str) -> Result<(), String>) -> Result<bool, Error> {
         let mut cells = self.separator.cells(line.text);
         let starts_with_value = line.text.starts_with(|c: char| c.is_ascii_digit() || c == '-');
-        if !starts_with_value && cells.clone().all(str::is_empty) && !is_quoted_gap(line.text) {
+        if !starts_with_value && is_empty_row(self.separator, line.text) {
             return Ok(false);
         }
         for column in 0.. {

@@ -30,7 +30,7 @@ impl Numbers {
 
     /// Appends a cell's value as one part of an element, or says what is wrong with it.
     pub fn append(&mut self, cell: &str, bytes: &mut Vec<u8>) -> Result<(), String> {
-        let is_plain = self.decimal == Some(Decimal::Point) || !cell.contains('.');
+        let is_plain = self.decimal == Some(Decimal::Point) || !cell.bytes().any(|byte| matches!(byte, b'.' | b','));
         let (text, value) = match is_plain.then(|| parse(cell, self.element)).flatten() {
             Some(value) => (cell, value),
             None => {

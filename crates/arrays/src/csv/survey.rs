@@ -43,7 +43,7 @@ impl<'a> Survey<'a> {
         let skip = options.skip_columns.unwrap_or(0);
         let separator = stated.unwrap_or_else(|| likeliest_separator(&lines, options.decimal, skip));
         let cells = |line: &Line<'a>| separator.cells(line.text).skip(skip).filter(|cell| !cell.is_empty());
-        lines.retain(|line| cells(line).next().is_some() || is_quoted_gap(line.text));
+        lines.retain(|line| !is_empty_row(separator, line.text));
 
         // pandas heads an index and unnamed columns with `,0,1,2`.
         let indexed = lines.last().is_some_and(|line| separator.cells(line.text).next() != Some(""));
@@ -83,7 +83,7 @@ impl<'a> Survey<'a> {
             return Ok(());
         }
         let padded = |cell: &str| matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]);
-        let one_name = header.is_some_and(|header| comma && !header.text.contains(','));
+        let one_name = header.is_some_and(|header| separator.cells(header.text).count() == 1);
         let doubtful =
             |row: &&Line| one_name || row.text.starts_with("-0,") || separator.cells(row.text).skip(1).any(padded);
         let Some(Line { number, text }) = rows.iter().find(doubtful) else { return Ok(()) };
@@ -135,9 +135,9 @@ fn likeliest_separator(lines: &[Line], decimal: Option<Decimal>, skip: usize) ->
     Separator::VARIANTS.iter().copied().filter(possible).rev().max_by_key(score).unwrap_or(Separator::None)
 }
 
-/// How pandas tells a missing value in a single column from an empty line.
-pub fn is_quoted_gap(line: &str) -> bool {
-    line == "\"\""
+/// A lone `""` is not one: that is how pandas writes a missing value in a single column.
+pub fn is_empty_row(separator: Separator, line: &str) -> bool {
+    separator.cells(line).all(str::is_empty) && line != "\"\""
 }
 
 pub fn counts_from<'a>(start: u64, cells: impl Iterator<Item = &'a str>) -> bool {
