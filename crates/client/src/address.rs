@@ -11,7 +11,7 @@ use url::{Host, Url};
 
 use crate::Error;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Long enough for a held answer, and for a slow disk to sync a large array.
 const SILENCE_TIMEOUT: Duration = Duration::from_mins(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -67,7 +67,12 @@ impl Address {
 
     /// An HTTP client that trusts this portal, for requests that [`Client`](crate::Client) has no method for.
     pub fn agent(&self) -> Result<Agent, Error> {
-        let roots = match (self.url.scheme(), &self.ca) {
+        let roots = self.roots()?.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
+        Ok(self.agent_with(TlsConfig::builder().root_certs(RootCerts::Specific(Arc::new(roots)))))
+    }
+
+    pub(crate) fn roots(&self) -> Result<Vec<CertificateDer<'static>>, Error> {
+        Ok(match (self.url.scheme(), &self.ca) {
             ("http", _) => Vec::new(),
             ("https", None) => rustls_native_certs::load_native_certs().certs,
             ("https", Some(pem)) => {
@@ -77,16 +82,12 @@ impl Address {
                 })?
             }
             _ => return Err(Error::Setting(format!("{} is no portal's URL; start it with https://", self.url))),
-        };
-        let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-        Ok(self.agent_with(TlsConfig::builder().root_certs(RootCerts::Specific(Arc::new(roots)))))
+        })
     }
 
     fn agent_with(&self, tls: TlsConfigBuilder) -> Agent {
-        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and is the project's one provider")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
         Agent::config_builder()
-            .tls_config(tls.unversioned_rustls_crypto_provider(provider).build())
+            .tls_config(tls.unversioned_rustls_crypto_provider(provider()).build())
             .proxy(Proxy::try_from_env().filter(|_| !self.is_loopback()))
             .user_agent(concat!("oclave/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
@@ -122,6 +123,11 @@ impl Address {
             Error::Refused,
         ))
     }
+}
+
+#[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and is the project's one provider")]
+pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 pub(crate) type Response = ureq::http::Response<ureq::Body>;

@@ -3,12 +3,12 @@
 use std::{io::Read, time::Duration};
 
 use oclave_protocol::{
-    ArrayId, Invitation, JobId, TokenId,
+    ArrayId, Invitation, JobId, SliceId, TokenId,
     api::{
-        Array, Device, DeviceType, Format, IssuedToken, Job, JobState, JoinToken, NewJoinToken, NewToken, NewUser,
-        Node, NodeChange, SignIn, SignInLink, Token, User, UserChange,
+        Array, Device, DeviceType, Format, IssuedToken, Job, JobState, JoinToken, NewJoinToken, NewSlices, NewToken,
+        NewUser, Node, NodeChange, Offer, Page, SignIn, SignInLink, Slice, SliceState, Token, User, UserChange,
     },
-    spec::JobSpec,
+    spec::{JobSpec, Requirements},
 };
 use ureq::{
     AsSendBody,
@@ -165,6 +165,39 @@ impl Client {
 
     pub fn read_output(&self, id: JobId, name: &str, format: Format) -> Result<impl Read + use<>, Error> {
         self.stream(&self.url(&["jobs", &id.to_string(), "outputs", name], &as_format(format)))
+    }
+}
+
+/// Programs' slices.
+impl Client {
+    /// The devices that meet `requirements`, the best free one first.
+    pub fn offers(&self, requirements: &Requirements) -> Result<Vec<Offer>, Error> {
+        self.change(Method::POST, &["offers"], requirements).map(|page: Page<_>| page.items)
+    }
+
+    pub fn new_slices(&self, request: &NewSlices) -> Result<Vec<Slice>, Error> {
+        self.change(Method::POST, &["slices"], request).map(|page: Page<_>| page.items)
+    }
+
+    /// Without a `wait`, even one of no time, a slice that cannot start at once is refused.
+    pub fn start_slice(&self, id: SliceId, wait: Option<Duration>) -> Result<Slice, Error> {
+        let wait = [("wait", wait.map(|wait| wait.as_secs_f64().to_string()))];
+        let url = self.url(&["slices", &id.to_string(), "start"], &wait);
+        self.decode(self.send(self.request(Method::POST, &url), &[])?)
+    }
+
+    /// A `wait` holds the answer until the slice can be reached or has ended, or for that long.
+    pub fn slice(&self, id: SliceId, wait: Duration) -> Result<Slice, Error> {
+        self.get(&self.url(&["slices", &id.to_string()], &waiting(wait)))
+    }
+
+    /// Without a `state`, those that wait or run.
+    pub fn slices(&self, state: Option<SliceState>) -> impl Iterator<Item = Result<Slice, Error>> {
+        self.list(self.url(&["slices"], &[("state", state.map(|state| state.to_string()))]))
+    }
+
+    pub fn end_slice(&self, id: SliceId) -> Result<(), Error> {
+        self.delete(&["slices", &id.to_string()])
     }
 }
 

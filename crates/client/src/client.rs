@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read},
+    time::Duration,
 };
 
 use oclave_protocol::{Secret, api::Page};
@@ -22,6 +23,8 @@ pub struct Client {
     token: Secret,
     authorization: HeaderValue,
     agent: Agent,
+    /// The limit on a whole request.
+    timeout: Option<Duration>,
 }
 
 impl Client {
@@ -29,7 +32,12 @@ impl Client {
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.reveal()))
             .map_err(|_| Error::Setting("the token has a control character; copy it again".into()))?;
         authorization.set_sensitive(true);
-        Ok(Self { agent: address.agent()?, address, token, authorization })
+        Ok(Self { agent: address.agent()?, address, token, authorization, timeout: None })
+    }
+
+    /// The same caller, giving up on any request that takes longer.
+    pub(crate) fn within(&self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self.clone() }
     }
 
     pub fn address(&self) -> &Address {
@@ -78,7 +86,7 @@ impl Client {
     pub(crate) fn send(&self, request: Builder, body: impl AsSendBody) -> Result<Response, Error> {
         let request =
             request.body(body).map_err(|error| Error::Setting(format!("cannot make the request: {error}")))?;
-        self.address.accept(self.agent.run(request))
+        self.address.accept(self.agent.run(self.agent.configure_request(request).timeout_global(self.timeout).build()))
     }
 
     pub(crate) fn send_json<T: DeserializeOwned>(&self, request: Builder, body: &impl Serialize) -> Result<T, Error> {

@@ -23,6 +23,9 @@ pub enum Error {
     NotSignedIn,
     #[error("{0}")]
     Setting(String),
+    /// A slice has ended, or its node cannot be reached.
+    #[error("{0}")]
+    Slice(String),
     #[error("cannot use {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
 }

@@ -3,11 +3,14 @@
 mod address;
 mod calls;
 mod client;
+mod cluster;
 mod error;
+mod relay;
 mod settings;
 
 pub use address::Address;
 pub use calls::{DeviceFilter, JobFilter};
 pub use client::Client;
+pub use cluster::{Cluster, Lease, Wish};
 pub use error::Error;
 pub use settings::{SignedIn, config_folder};

@@ -7,6 +7,7 @@
 mod command;
 mod description;
 mod frame;
+mod knock;
 mod notice;
 mod place;
 mod program;
@@ -16,10 +17,11 @@ mod tls;
 pub use command::*;
 pub use description::{Description, ImageFormats};
 pub use frame::{Link, Receiver, Sender};
+pub use knock::{BadKnock, Knock, Purpose, tune};
 pub use notice::Notice;
 pub use place::{PIECE_BYTES, Place};
 pub use program::*;
-pub use socket::{Socket, Spinner};
+pub use socket::{Socket, Spinner, WeakSocket};
 pub use tls::Identity;
 
 /// Changes whenever a message does: both ends of a link must have the same.

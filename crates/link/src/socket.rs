@@ -1,7 +1,7 @@
 use std::{
     io::{self, IoSlice},
     os::fd::{AsFd, BorrowedFd, OwnedFd},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -19,6 +19,10 @@ pub struct Socket(Arc<OwnedFd>);
 impl Socket {
     pub fn new(socket: impl Into<OwnedFd>) -> Self {
         Self(Arc::new(socket.into()))
+    }
+
+    pub fn downgrade(&self) -> WeakSocket {
+        WeakSocket(Arc::downgrade(&self.0))
     }
 
     /// Ends the connection and wakes whoever waits on it.
@@ -65,6 +69,15 @@ impl Socket {
 impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+/// Does not keep its socket open.
+pub struct WeakSocket(Weak<OwnedFd>);
+
+impl WeakSocket {
+    pub fn upgrade(&self) -> Option<Socket> {
+        self.0.upgrade().map(Socket)
     }
 }
 

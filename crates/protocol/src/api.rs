@@ -4,11 +4,12 @@ mod accounts;
 mod arrays;
 mod cluster;
 mod jobs;
+mod slices;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::{accounts::*, arrays::*, cluster::*, jobs::*};
+pub use self::{accounts::*, arrays::*, cluster::*, jobs::*, slices::*};
 
 /// One page of a listing.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -33,6 +33,7 @@ ids! {
     ArrayId: "an array's id",
     JobId: "a job's id",
     NodeId: "a node's id",
+    SliceId: "a slice's id",
     TokenId: "a token's id",
     UserId: "a user's id",
 }

@@ -20,7 +20,7 @@ mod units;
 
 pub use element::{ConversionError, DoesNotFit, ElementType};
 pub use expr::{Expr, ExprError};
-pub use id::{ArrayId, Digest, JobId, NodeId, TokenId, UserId};
+pub use id::{ArrayId, Digest, JobId, NodeId, SliceId, TokenId, UserId};
 pub use invalid::{Invalid, deserialize, from_json};
 pub use invitation::{Invitation, Secret};
 pub use layout::Layout;
