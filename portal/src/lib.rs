@@ -12,6 +12,7 @@ pub mod limits;
 mod agents;
 mod dispatch;
 mod error;
+mod pages;
 mod paging;
 mod portal;
 mod rest;

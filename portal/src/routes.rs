@@ -6,11 +6,11 @@ use axum::{
     http::{HeaderValue, Method, StatusCode, Uri, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
-    routing::get,
+    routing::{any, get},
 };
 use tower_http::{set_header::SetResponseHeaderLayer, timeout::RequestBodyTimeoutLayer};
 
-use crate::{Error, Portal, agents, limits, rest, server::drain_unread};
+use crate::{Error, Portal, agents, limits, pages, rest, server::drain_unread};
 
 pub(crate) fn router(portal: Portal) -> Router {
     Router::new()
@@ -18,8 +18,9 @@ pub(crate) fn router(portal: Portal) -> Router {
         .route("/ca.pem", get(ca))
         .merge(rest::router())
         .merge(agents::transfers())
-        .fallback(async |uri: Uri| Error::not_found(format!("there is nothing at {}; see /api/docs", uri.path())))
+        .route("/api/{*path}", any(no_such_call))
         .method_not_allowed_fallback(wrong_method)
+        .merge(pages::router())
         .layer(RequestBodyTimeoutLayer::new(limits::STALL_TIME))
         .layer(middleware::map_request(drain_unread))
         .layer(SetResponseHeaderLayer::overriding(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")))
@@ -30,6 +31,10 @@ pub(crate) fn router(portal: Portal) -> Router {
 
 async fn ca(State(portal): State<Portal>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/x-pem-file")], portal.site.ca_pem.clone())
+}
+
+async fn no_such_call(uri: Uri) -> Error {
+    Error::not_found(format!("there is nothing at {}; see /api/docs", uri.path()))
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Error {

@@ -63,13 +63,16 @@ impl Jobs {
         self.follow(caller, id, watch, wait).await
     }
 
+    pub(crate) async fn with_key(&self, caller: &Caller, key: &str) -> Result<Option<Record>> {
+        Ok(Record::select(&self.store, sql!("user_id = ? AND idempotency_key = ?", caller.user.id, key)).await?.pop())
+    }
+
     async fn by_key(&self, caller: &Caller, key: &str, digest: Digest) -> Result<Option<JobId>> {
         let refuse = |detail| Err(Error::invalid("Idempotency-Key", detail));
         if !(1..=limits::LABEL_BYTES).contains(&key.len()) {
             return refuse(format!("an idempotency key has from 1 to {} bytes", limits::LABEL_BYTES));
         }
-        let filter = sql!("user_id = ? AND idempotency_key = ?", caller.user.id, key);
-        match Record::select(&self.store, filter).await?.pop() {
+        match self.with_key(caller, key).await? {
             Some(other) if other.digest != digest => {
                 refuse(format!("job {} has this key and another description; use a new key", other.job.id))
             }
