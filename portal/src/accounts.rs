@@ -4,6 +4,8 @@ mod caller;
 pub(crate) mod credentials;
 mod passwords;
 mod sessions;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod users;
 

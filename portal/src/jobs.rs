@@ -27,6 +27,9 @@ use crate::{
     store::{Store, sql},
 };
 
+/// A job whose end is decided is worth this wait for it to be stored, however impatient the caller.
+const STORING_TIME: Duration = Duration::from_secs(5);
+
 pub struct Jobs {
     store: Store,
     arrays: Arrays,
@@ -121,6 +124,7 @@ impl Jobs {
 
     async fn follow(&self, caller: &Caller, id: JobId, watch: Option<Watch>, wait: Duration) -> Result<Job> {
         if let Some(watch) = watch {
+            let wait = if self.dispatcher.state().scheduler.is_live(id) { wait } else { wait.max(STORING_TIME) };
             if !wait.is_zero()
                 && let Some(Ok(Ok(job))) = self.stopping.run_until_cancelled(tokio::time::timeout(wait, watch)).await
             {

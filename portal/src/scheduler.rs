@@ -135,6 +135,10 @@ impl Scheduler {
         std::mem::take(&mut self.actions)
     }
 
+    pub fn is_live(&self, job: JobId) -> bool {
+        self.jobs.contains_key(&job)
+    }
+
     /// Whether `node` may report on `attempt`.
     pub fn is_current(&self, node: NodeId, attempt: Attempt) -> bool {
         self.jobs.get(&attempt.job).is_some_and(|Job { runs, .. }| {

@@ -54,7 +54,7 @@ pub(crate) struct Credential {
     pub id: TokenId,
     pub secret: Secret,
     pub name: String,
-    /// Only links and join tokens are ever [`spend`]-ed.
+    /// Only links and join tokens are used up.
     pub uses: u32,
     pub created_at: Timestamp,
     pub expires_at: Timestamp,

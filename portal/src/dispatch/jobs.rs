@@ -1,9 +1,6 @@
 //! Live jobs, and what their users can do to them.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use axum::http::StatusCode;
 use oclave_protocol::{
@@ -22,7 +19,7 @@ use crate::{
 };
 
 /// The bytes of waiting jobs' payloads that stay in memory. Other jobs are planned again when their turn comes.
-static KEPT_PAYLOADS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(32 << 20));
+static KEPT_PAYLOADS: Semaphore = Semaphore::const_new(32 << 20);
 
 /// Gives the job once its end is on disk.
 pub(crate) type Watch = oneshot::Receiver<Job>;

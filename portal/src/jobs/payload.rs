@@ -17,7 +17,7 @@ use crate::{
 
 /// A longer description takes long enough to read that it would hold up other requests.
 pub(super) const LONG_BYTES: usize = 64 << 10;
-/// About what one argument, size or step of a plan takes in memory, for each byte of its JSON.
+/// Roughly the bytes that a plan takes in memory for each byte of its JSON.
 const GROWTH: usize = 8;
 
 pub(crate) struct Payload {
