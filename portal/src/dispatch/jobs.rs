@@ -148,7 +148,7 @@ impl State {
         match job.state {
             JobState::Queued => job.reason = self.scheduler.wait(job.id).map(|wait| wait.to_string()),
             JobState::Running => {
-                job.progress = self.jobs.get(&job.id).and_then(|live| Some(live.run.as_ref()?.progress))
+                job.progress = self.jobs.get(&job.id).and_then(|live| Some(live.run.as_ref()?.progress));
             }
             _ => {}
         }
