@@ -1,13 +1,13 @@
 use std::{io, path::PathBuf};
 
-use oclave_protocol::api::Problem;
+use oclave_protocol::{Invalid, api::Problem};
 use url::Url;
 
 /// Why a call failed. Each message is one line that names the cause and the fix.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The portal understood the request and said no.
-    #[error("{}", .0.detail)]
+    #[error("{}", Invalid::new(.0.field.as_deref().unwrap_or_default(), &.0.detail))]
     Refused(Problem),
     #[error("cannot reach the portal at {url}: {cause}; check that it runs and that this is its address")]
     Unreachable { url: Url, cause: String },
