@@ -1,0 +1,14 @@
+//! Tests of the whole product, with real processes. They are one executable, because linking is slow.
+
+mod accounts;
+mod arrays;
+mod examples;
+mod harness;
+mod job_files;
+mod jobs;
+mod nodes;
+#[path = "../../portal/tests/support/postgres.rs"]
+mod postgres;
+mod remote;
+mod restarts;
+mod up;
