@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Result, anyhow, bail};
 use oclave_protocol::{Invalid, Number};
 use serde_json::{Value, value::RawValue};
-use toml::{Spanned, de::DeValue};
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
 
 pub struct Document {
     path: PathBuf,
@@ -31,8 +34,9 @@ impl Document {
             return serde_json::from_str(&self.text)
                 .map_err(|error| anyhow!("{}:{}: {error}", self.path.display(), error.line()));
         }
-        let root = DeValue::parse(&self.text).map_err(|error| {
-            anyhow!("{}: {}", self.line_at(error.span().map(|span| span.start)), error.message().trim_end())
+        let root = self.toml().map_err(|error| {
+            let offset = error.span().map(|span| span.start);
+            anyhow!("{}: {}, in {:?}", self.line_at(offset), error.message(), self.around(offset.unwrap_or(0)))
         })?;
         self.json_of(&root)
     }
@@ -49,7 +53,7 @@ impl Document {
             let found = serde_json::from_str(&self.text).ok().and_then(|root| find(root, &field, json_children));
             found.map(|value| value.get().as_ptr().addr() - self.text.as_ptr().addr())
         } else {
-            DeValue::parse(&self.text).ok().and_then(|root| Some(find(&root, &field, toml_children)?.span().start))
+            self.toml().ok().and_then(|root| Some(find(&root, &field, toml_children)?.span().start))
         })
     }
 
@@ -58,8 +62,19 @@ impl Document {
         format!("{}{}", self.path.display(), line.map(|line| format!(":{line}")).unwrap_or_default())
     }
 
+    /// The part of a line around a fault. Once escaped, it shows what an editor hides, such as a no-break space.
+    fn around(&self, offset: usize) -> &str {
+        let boundary = |offset| self.text.floor_char_boundary(offset);
+        let start = self.text[..boundary(offset)].rfind('\n').map_or(0, |end| end + 1).max(offset.saturating_sub(40));
+        self.text[boundary(start)..boundary(offset + 40)].lines().next().unwrap_or_default()
+    }
+
     fn is_json(&self) -> bool {
         self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+    }
+
+    fn toml(&self) -> Result<Spanned<DeValue<'_>>, toml::de::Error> {
+        DeTable::parse(&self.text).map(|table| Spanned::new(table.span(), DeValue::Table(table.into_inner())))
     }
 
     /// Going through serde would turn `nan` and `inf` into null, and refuse the upper half of uint64.

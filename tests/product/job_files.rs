@@ -35,6 +35,7 @@ fn submitted(cluster: &Cluster, args: &[&str]) -> JobSpec {
 fn mistakes_name_the_file_line_and_field_and_need_no_portal() {
     let cases = [
         ("n = 3", "n = ", "job/job.toml:2: "),
+        ("params =", "params\u{a0}=", "in \"params\\u{a0}= { n = 3 }\""),
         ("n = 3", "n = 99999999999999999999", "job/job.toml:2: this number does not fit"),
         ("n = 3", "n = 'three'", "job/job.toml:2: params.n: expected a number"),
         ("kernel.cl", "lost.cl", "job/job.toml:1: source.file: cannot read job/lost.cl"),
@@ -90,14 +91,14 @@ fn numbers_and_csv_options_arrive_intact() {
         &cluster.home,
         JOB.replace("n = 3", params).replace("type =", "decimal = 'comma', skip_rows = 1, type ="),
     );
-    cluster.home.write("job/x.csv", "7;8\n1.000;2,5\n");
+    cluster.home.write("job/x.csv", "7;8\n1.000;2,5\n3;4\n");
     let spec = submitted(&cluster, &["job/job.toml"]);
     let expected =
         json!({ "n": 16, "big": u64::MAX, "small": -1e-300, "odd": "NaN", "low": "-Infinity", "many": 1000 });
     assert_eq!(serde_json::to_value(&spec.params).unwrap(), expected);
     assert_eq!(
         cluster.oclave(&["arrays", "get", &spec.buffers["x"].array.unwrap().to_string()]).succeeds(),
-        "1000,2.5"
+        "1000,2.5\n3,4"
     );
 }
 
