@@ -81,8 +81,11 @@ fn check(mut spec: JobSpec, inputs: &[Input]) -> Result<(), Invalid> {
 
 /// Reads the part of a job at `field`.
 fn part<T: DeserializeOwned>(field: &str, value: Value) -> Result<T, Invalid> {
-    oclave_protocol::deserialize(value)
-        .map_err(|inner| Invalid::new(format!("{field}.{}", inner.field).trim_end_matches('.'), inner.message))
+    oclave_protocol::deserialize(value).map_err(within(field))
+}
+
+fn within(field: &str) -> impl Fn(Invalid) -> Invalid {
+    move |inner| Invalid::new(format!("{field}.{}", inner.field).trim_end_matches('.'), inner.message)
 }
 
 /// A file's text, and whether some of its bytes were no text and were replaced.

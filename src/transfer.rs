@@ -17,7 +17,7 @@ use oclave_protocol::api::{Array, Format};
 pub fn format_of(path: &Path, asked: Option<Format>) -> Result<Format> {
     let format = asked.or_else(|| oclave_arrays::format_of(&path.to_string_lossy()));
     format.with_context(|| {
-        format!("the name {} does not tell its format; give the format as npy, csv, png, raw or json", path.display())
+        format!("the name {} does not tell its format; add --format with npy, csv, png, raw or json", path.display())
     })
 }
 

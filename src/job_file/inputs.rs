@@ -10,11 +10,8 @@ use oclave_arrays::ReadOptions;
 use oclave_protocol::{Invalid, Layout};
 use serde_json::{Map, Value};
 
-use super::{at, part};
+use super::{at, part, within};
 use crate::transfer;
-
-/// The fields of a buffer that only say how to read its file.
-const READING: [&str; 5] = ["format", "separator", "decimal", "skip_rows", "skip_columns"];
 
 /// A file that becomes a buffer's array.
 pub struct Input {
@@ -57,11 +54,6 @@ fn input(name: &str, file: Value, buffer: &mut Map<String, Value>, folder: &Path
         return Err(Invalid::new(field, format_args!("it has both file and {other}; keep one")));
     }
     let path = folder.join(part::<PathBuf>(&file_field, file)?);
-    let mut options: Map<_, _> = READING.into_iter().filter_map(|key| buffer.remove_entry(key)).collect();
-    options.extend(buffer.get("type").map(|element| ("type".into(), element.clone())));
-    let has_format = options.contains_key("format");
-    // The shape stays with the buffer, where it may be an expression, and reshapes the array there.
-    let mut options: ReadOptions = part(&field, options.into())?;
-    options.format = transfer::format_of(&path, has_format.then_some(options.format)).map_err(at(&file_field))?;
+    let options = ReadOptions::take_from(buffer, &path.to_string_lossy()).map_err(within(&field))?;
     Ok(Input { buffer: name.into(), path, options })
 }

@@ -41,7 +41,7 @@ fn mistakes_name_the_file_line_and_field_and_need_no_portal() {
         ("kernel.cl", "lost.cl", "job/job.toml:1: source.file: cannot read job/lost.cl"),
         ("{ file = \"kernel", "{ flie = \"kernel", "job/job.toml:1: source.flie: unknown field"),
         ("x.csv", "lost.csv", "job/job.toml:5: buffers.x.file: cannot read job/lost.csv"),
-        ("x.csv", "x.xlsx", "job/job.toml:5: buffers.x.file: the name job/x.xlsx does not tell its format"),
+        ("x.csv", "x.xlsx", "job/job.toml:5: buffers.x.format: the name \"job/x.xlsx\" does not tell"),
         ("x.csv\"", "kernel.cl\", format = 'npy'", "job/job.toml:5: buffers.x.file: job/kernel.cl: "),
         ("type =", "values = [1], type =", "job/job.toml:5: buffers.x: it has both file and values"),
         ("type =", "shape = [4], type =", "job/job.toml:5: buffers.x.shape: [4] has 4 elements"),

@@ -40,7 +40,7 @@ fn jobs_go_where_they_ask_and_say_why_they_wait() {
     let mut cluster = Cluster::without_nodes();
     let reason = |cluster: &Cluster, id| cluster.until(id, |job| job.reason.is_some()).reason.unwrap();
     let early = cluster.start(needing(json!({ "labels": { "room": "b" } })));
-    assert_contains(&reason(&cluster, early), "node");
+    assert_contains(&reason(&cluster, early), "no devices yet");
 
     cluster.add_node_with("a", |agent| _ = agent.args(["--label", "room=a"]));
     assert_contains(&reason(&cluster, early), "room");
