@@ -9,15 +9,20 @@ mod tests;
 mod tokens;
 mod users;
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use jiff::Timestamp;
 use oclave_protocol::{Digest, Secret};
 
+pub(crate) use self::users::active_users;
 pub use self::{caller::Caller, passwords::PASSWORD_CHARS, sessions::Session};
 use self::{credentials::Kind, passwords::Passwords};
 use crate::{
     Result,
+    dispatch::Dispatcher,
     site::Site,
     store::{Statement, Store},
 };
@@ -27,6 +32,7 @@ const CACHED_CALLERS: usize = 10_000;
 pub struct Accounts {
     store: Store,
     site: Site,
+    dispatcher: Arc<Dispatcher>,
     passwords: Passwords,
     cache: Mutex<Cache>,
     /// Held from a check to the write that relies on it.
@@ -41,8 +47,15 @@ struct Cache {
 }
 
 impl Accounts {
-    pub(crate) fn new(store: Store, site: Site) -> Self {
-        Self { store, site, passwords: Passwords::default(), cache: Mutex::default(), changing: Default::default() }
+    pub(crate) fn new(store: Store, site: Site, dispatcher: Arc<Dispatcher>) -> Self {
+        Self {
+            store,
+            site,
+            dispatcher,
+            passwords: Passwords::default(),
+            cache: Mutex::default(),
+            changing: Default::default(),
+        }
     }
 
     pub async fn by_token(&self, secret: &Secret) -> Result<Caller> {

@@ -134,7 +134,10 @@ fn device(
 ) -> Device {
     let id = DeviceId { node: record.id, index };
     let tenants = state.scheduler.tenants(id);
-    let memory_reserved = tenants.iter().map(|tenant| tenant.memory).sum();
+    let programs = state.scheduler.programs(id);
+    let reserved = tenants.iter().map(|tenant| tenant.memory).chain(programs.clone().map(|(_, claim)| claim.memory));
+    let memory_reserved = reserved.fold(0, u64::saturating_add);
+    let held = programs.filter_map(|(slice, _)| state.slices.live.get(&slice));
     let load = session.as_ref().and_then(|session| session.devices.get(index));
     let mut jobs = tenants.iter().map(|tenant| tenant.job);
     Device {
@@ -143,7 +146,8 @@ fn device(
         online: session.is_some(),
         info,
         load: load.map(|&load| DeviceLoad { memory_reserved, ..load }),
-        in_use: !tenants.is_empty(),
+        in_use: !tenants.is_empty() || held.clone().next().is_some(),
+        programs: held.filter(|held| caller.sees(held.owner)).map(|held| held.shown.program.clone()).collect(),
         job: jobs.find(|&job| caller.may(Role::User) && state.sees_job(caller, job)),
     }
 }

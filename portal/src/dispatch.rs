@@ -6,6 +6,7 @@ mod attempts;
 mod jobs;
 mod nodes;
 mod report;
+mod slices;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -21,11 +22,12 @@ use oclave_protocol::{
 use tokio::{sync::watch, time::MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
-use self::jobs::Live;
+use self::{jobs::Live, slices::Ledger};
 pub(crate) use self::{
     jobs::Watch,
     nodes::{Connection, Member},
     report::within,
+    slices::{BARRED, Held},
 };
 use crate::{
     Result,
@@ -48,6 +50,7 @@ pub(crate) struct Dispatcher {
 pub(crate) struct State {
     pub scheduler: Scheduler,
     pub nodes: BTreeMap<NodeId, Member>,
+    pub slices: Ledger,
     /// A job leaves when its end is on disk, a little after the scheduler has forgotten it.
     jobs: HashMap<JobId, Box<Live>>,
 }
@@ -109,6 +112,7 @@ impl Dispatcher {
             ticks.tick().await;
             self.change(|state| {
                 state.scheduler.on_tick(Instant::now());
+                state.sweep_slices(Instant::now());
                 state.nodes.keys().for_each(|&node| state.send(node, ToAgent::Heartbeat));
             });
         }

@@ -8,6 +8,7 @@ pub mod arrays;
 pub mod cluster;
 pub mod jobs;
 pub mod limits;
+pub mod slices;
 
 mod agents;
 mod dispatch;

@@ -10,6 +10,11 @@ pub const PAGE: u32 = 1000;
 pub const WAIT: Duration = Duration::from_hours(1);
 /// Queued and running jobs, of all users together.
 pub const LIVE_JOBS: usize = 1_000_000;
+/// Slices in any state but ended, of one user.
+pub const SLICES_PER_USER: usize = 1024;
+pub const RELAYS_PER_SLICE: usize = 256;
+/// How many ended slices are remembered, of all users together.
+pub const ENDED_SLICES: usize = 1000;
 /// How often a job runs again after a node lost or interrupted it.
 pub const LOST_RUNS: u32 = 5;
 /// Names of users and nodes.

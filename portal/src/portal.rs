@@ -11,6 +11,7 @@ use crate::{
     dispatch::Dispatcher,
     jobs::Jobs,
     site::Site,
+    slices::Slices,
     store::Store,
 };
 
@@ -23,6 +24,7 @@ pub struct Services {
     pub arrays: Arrays,
     pub cluster: Cluster,
     pub jobs: Jobs,
+    pub slices: Slices,
     pub site: Site,
     /// Cancelled when the portal shuts down, so that streams can end.
     pub stopping: CancellationToken,
@@ -36,9 +38,10 @@ impl Portal {
         let arrays = Arrays::open(store.clone(), files).await?;
         let dispatcher = Dispatcher::open(store.clone(), arrays.clone(), stopping.clone()).await?;
         Ok(Self(Arc::new(Services {
-            accounts: Accounts::new(store.clone(), site.clone()),
+            accounts: Accounts::new(store.clone(), site.clone(), dispatcher.clone()),
             cluster: Cluster::new(store.clone(), site.clone(), dispatcher.clone()),
             jobs: Jobs::new(store, arrays.clone(), dispatcher.clone(), stopping.clone()),
+            slices: Slices::new(dispatcher.clone(), stopping.clone()),
             arrays,
             site,
             stopping,

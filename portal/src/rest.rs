@@ -5,9 +5,10 @@ mod arrays;
 mod cluster;
 mod extract;
 mod jobs;
+mod slices;
 
 use axum::Router;
-use oclave_protocol::api::{DeviceType, Format, Problem};
+use oclave_protocol::api::{DeviceType, Format, Problem, SliceState};
 use utoipa::{
     OpenApi,
     openapi::{
@@ -24,13 +25,14 @@ use crate::Portal;
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Oclave", description = "Kernel jobs on a cluster of OpenCL devices."),
-    components(schemas(Problem, Format, DeviceType, oclave_arrays::Separator, oclave_arrays::Decimal)),
+    components(schemas(Problem, Format, DeviceType, SliceState, oclave_arrays::Separator, oclave_arrays::Decimal)),
     security(("token" = [])),
 )]
 struct Api;
 
 pub(crate) fn router() -> Router<Portal> {
     let v1 = accounts::router().merge(cluster::router()).merge(arrays::router()).merge(jobs::router());
+    let v1 = v1.merge(slices::router());
     let (router, mut api) = OpenApiRouter::with_openapi(Api::openapi()).nest("/api/v1", v1).split_for_parts();
     add_common_parts(&mut api);
     let docs = SwaggerUi::new("/api/docs").url("/api/openapi.json", api);

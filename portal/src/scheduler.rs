@@ -1,9 +1,11 @@
-//! Decides which job runs where, and what becomes of each attempt. Events and the time go in and [`Action`]s
+//! Decides which job or program runs where, and what becomes of each attempt. Events and the time go in and [`Action`]s
 //! come out; nothing here waits, reads a clock or does I/O.
 
 mod demand;
 mod events;
 mod fit;
+mod hindrance;
+mod programs;
 mod queue;
 #[cfg(test)]
 mod tests;
@@ -15,20 +17,27 @@ use std::{
 };
 
 use oclave_protocol::{
-    JobId, NodeId,
+    JobId, NodeId, SliceId,
     api::{DeviceInfo, JobError},
     control::Attempt,
 };
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::demand::Demand;
-use self::queue::{Lane, Queue, Rank};
+pub(crate) use self::{
+    demand::Demand,
+    programs::{Claim, Obstacle, Request, Turn},
+};
+use self::{
+    programs::Programs,
+    queue::{Lane, Queue, Rank},
+};
 
 #[derive(Default)]
 pub(crate) struct Scheduler {
     nodes: BTreeMap<NodeId, Node>,
     jobs: HashMap<JobId, Job>,
     queue: Queue,
+    programs: Programs,
     /// The online devices that have room for a job.
     open: BTreeSet<DeviceId>,
     last_tick: Option<Instant>,
@@ -55,6 +64,11 @@ pub(crate) enum Action {
     End {
         job: JobId,
         verdict: Verdict,
+    },
+    /// A program's slice starts.
+    Grant {
+        slice: SliceId,
+        device: DeviceId,
     },
     /// The node has been silent for too long.
     Disconnect(NodeId),
@@ -123,8 +137,9 @@ struct Job {
 impl Scheduler {
     /// Places what can be placed, and returns all that has been decided since the last call.
     pub fn decide(&mut self) -> Vec<Action> {
-        while let Some((job, lane)) = self.queue.first_for(&self.open) {
-            let device = self.quickest(&self.jobs[&job], &lane);
+        self.place_programs();
+        while let Some((job, lane)) = self.queue.first_for(&self.open, |job, device| self.admits(job, device)) {
+            let device = self.quickest(job, &lane);
             self.dequeue(job);
             self.occupy(job, device);
             let runs = &mut self.job(job).runs;
@@ -156,8 +171,9 @@ impl Scheduler {
     }
 
     /// The open device of the lane that would finish the job first.
-    fn quickest(&self, job: &Job, lane: &Lane) -> DeviceId {
-        let choices = lane.intersection(&self.open).map(|&device| {
+    fn quickest(&self, id: JobId, lane: &Lane) -> DeviceId {
+        let job = &self.jobs[&id];
+        let choices = lane.intersection(&self.open).filter(|&&device| self.admits(id, device)).map(|&device| {
             let speed = self.nodes[&device.node].profile.devices[device.index].speed;
             (job.runs.lost_by == Some(device.node), job.demand.seconds(speed), device)
         });

@@ -5,6 +5,7 @@ mod connections;
 mod drain;
 mod folder;
 mod tls;
+mod upgrade;
 
 use std::{
     net::SocketAddr,
@@ -23,8 +24,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::DropGuard;
 use url::Url;
 
-pub(crate) use self::drain::drain_unread;
 use self::{addresses::Addresses, folder::Folder, tls::Authority};
+pub(crate) use self::{drain::drain_unread, upgrade::take_over};
 use crate::{Portal, accounts::Accounts, arrays::Files, routes, site::Site, store::Store};
 
 const ADMIN_TOKEN: &str = "admin.token";

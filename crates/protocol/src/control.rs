@@ -2,15 +2,19 @@
 //! key as `authorization: Bearer KEY`, here and on the two HTTP routes that move large arrays.
 
 mod codec;
+mod slices;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-pub use self::service::{control_client::ControlClient, control_server::Control, control_server::ControlServer};
+pub use self::{
+    service::{control_client::ControlClient, control_server::Control, control_server::ControlServer},
+    slices::*,
+};
 use crate::{
-    ArrayId, Digest, JobId, Layout, NodeId, Secret, UserId,
+    ArrayId, Digest, JobId, Layout, NodeId, Secret, SliceId, UserId,
     api::{DeviceInfo, DeviceLoad, HostLoad, JobError, NodeInfo, Progress, Timings},
     plan::Plan,
 };
@@ -48,11 +52,17 @@ pub enum FromAgent {
     /// A session's first message.
     Hello(Box<Hello>),
     /// The agent's heartbeat. The devices are in the order of [`Hello::devices`].
-    Load { host: HostLoad, devices: Vec<DeviceLoad> },
+    Load { host: HostLoad, devices: Vec<DeviceLoad>, slices: Vec<SliceLoad> },
     /// `log` is what the job has printed since the last such message.
     Progress { attempt: Attempt, progress: Progress, log: String },
     /// The device is free again. Repeated in each session until [`ToAgent::Settled`].
     Finished { attempt: Attempt, outcome: Box<Outcome> },
+    /// The answer to [`ToAgent::Open`]: knocks are now answered. The certificate is its workers', in DER.
+    Opened { slice: SliceId, certificate: Bytes },
+    /// Its workers are gone. Also the answer to [`ToAgent::End`], and to an order that cannot be met.
+    Ended { slice: SliceId, reason: String },
+    /// One of its workers died with its link still open. The slice lives on.
+    WorkerFailed { slice: SliceId, reason: String },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,6 +76,18 @@ pub enum ToAgent {
     Cancel(Attempt),
     /// The outcome is stored, or is not wanted: the agent may forget it.
     Settled(Attempt),
+    /// Ignored if the agent already holds the slice.
+    Open(SliceOrder),
+    /// Sets [`SliceOrder::started`].
+    Start(SliceId),
+    End {
+        slice: SliceId,
+        reason: String,
+    },
+    /// The agent dials [`relay_path`], and treats the stream as a connection that it has accepted.
+    Relay {
+        ticket: u64,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,6 +100,12 @@ pub struct Hello {
     pub devices: Vec<DeviceInfo>,
     /// The attempts that are running or not yet settled. Any other that the portal gave this node is lost.
     pub attempts: Vec<Attempt>,
+    /// One for each of `devices`, as `oclave_link::Description` writes it. Only offers carry them.
+    pub descriptions: Vec<Bytes>,
+    /// Where it listens for knocks.
+    pub addresses: Vec<SocketAddr>,
+    /// The slices that it holds, each with its certificate. Any other that the portal gave this node has ended.
+    pub slices: Vec<(SliceOrder, Bytes)>,
 }
 
 /// One run of a job, numbered from 1. Only the current one may report.

@@ -22,6 +22,8 @@ pub const IDENTIFIER_BYTES: usize = 64;
 pub const NAME_BYTES: usize = 200;
 /// Labels, and extensions, that a job asks of a device.
 pub const REQUIREMENTS: usize = 64;
+/// Devices that a program asks for by number.
+pub const DEVICES: usize = 1024;
 pub const PRIORITY: i32 = 100;
 pub const RETRIES: u32 = 10;
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);

@@ -127,11 +127,11 @@ pub enum ArgumentSpec {
     Local { local: Formula },
 }
 
-/// Which devices may run the job.
+/// Which devices may run a job or a program.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Requirements {
-    /// A job runs on one device, so this can only be 1.
+    /// For a job, only 1. A program may ask for a number, granted all at once, or for `"all"` that are free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<Formula>,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
@@ -150,9 +150,17 @@ pub struct Requirements {
     /// The job's weight among those on its device.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub share: Option<f64>,
-    /// No other job may run on the device meanwhile.
+    /// Nothing else may run on the device meanwhile.
     #[serde(skip_serializing_if = "is_default")]
     pub exclusive: bool,
+}
+
+/// How many devices [`Requirements`] ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Count {
+    Exactly(usize),
+    /// As many as are free, and at least one.
+    All,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

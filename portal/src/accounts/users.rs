@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use oclave_protocol::{
     UserId,
     api::{NewUser, Page, Role, SignInLink, User, UserChange},
@@ -9,8 +11,10 @@ use super::{
     credentials::{Credential, Kind},
 };
 use crate::{
-    Error, Paging, Result, limits,
-    store::{self, sql},
+    Error, Paging, Result,
+    dispatch::BARRED,
+    limits,
+    store::{self, Store, sql},
 };
 
 impl Accounts {
@@ -37,6 +41,9 @@ impl Accounts {
         }
         let update = sql!("UPDATE users SET role = ?, disabled = ? WHERE id = ?", user.role, user.disabled, user.id);
         self.restrict(vec![update]).await?;
+        if !may_run(&user) {
+            self.dispatcher.change(|state| state.end_slices(|held| held.owner == user.id, BARRED));
+        }
         Ok(user)
     }
 
@@ -95,6 +102,20 @@ impl Accounts {
     pub(super) async fn find_user(&self, name: &str) -> Result<Option<UserRow>> {
         self.store.one(sql!("SELECT * FROM users WHERE name = ?", &name.to_ascii_lowercase())).await
     }
+}
+
+/// Those of `ids` who may run programs.
+pub(crate) async fn active_users(store: &Store, ids: Vec<UserId>) -> Result<HashMap<UserId, User>> {
+    let mut users = HashMap::new();
+    for id in ids {
+        let row: Option<UserRow> = store.one(sql!("SELECT * FROM users WHERE id = ?", id)).await?;
+        users.extend(row.map(|row| row.user()).transpose()?.filter(may_run).map(|user| (id, user)));
+    }
+    Ok(users)
+}
+
+fn may_run(user: &User) -> bool {
+    !user.disabled && user.role >= Role::User
 }
 
 #[derive(FromRow)]

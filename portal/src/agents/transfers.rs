@@ -1,4 +1,4 @@
-//! The two routes by which large arrays reach and leave the node that holds an attempt.
+//! The routes by which large arrays reach and leave the node that holds an attempt, and its end of a relay.
 
 use std::ops::Range;
 
@@ -16,12 +16,14 @@ use super::node;
 use crate::{
     Error, Portal, Result,
     rest::{Path, pieces},
+    slices::Upgrade,
 };
 
 pub(crate) fn router() -> Router<Portal> {
     Router::new()
         .route("/agent/v1/jobs/{job}/attempts/{number}/inputs/{array}", get(input))
         .route("/agent/v1/jobs/{job}/attempts/{number}/outputs/{name}", put(output))
+        .route("/agent/v1/relays/{ticket}", get(relay))
 }
 
 async fn input(
@@ -54,6 +56,15 @@ async fn output(
     let staged = portal.arrays.stage(pieces(body), limit).await?;
     portal.dispatcher.add_upload(node, attempt, name, staged)?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+async fn relay(
+    State(portal): State<Portal>,
+    Path(ticket): Path<u64>,
+    headers: HeaderMap,
+    upgrade: Result<Upgrade>,
+) -> Result<Response> {
+    portal.slices.answer_relay(node(&portal, &headers)?, ticket, upgrade?)
 }
 
 fn range(header: &str, bytes: u64) -> Option<Range<u64>> {

@@ -10,7 +10,10 @@ use oclave_protocol::{
 use super::{Cluster, NodeRecord};
 use crate::{
     Caller, Error, Result,
-    accounts::credentials::{self, Credential, Kind},
+    accounts::{
+        active_users,
+        credentials::{self, Credential, Kind},
+    },
     dispatch::Connection,
     limits, store,
 };
@@ -21,6 +24,9 @@ const SHORTEST_KEY: usize = 16;
 const STEM_BYTES: usize = limits::NAME_BYTES - 8;
 /// A few for each device, at most, are not yet settled.
 const HELD_ATTEMPTS: usize = 2048;
+const HELD_SLICES: usize = 8192;
+const DESCRIPTION_BYTES: usize = 16 << 20;
+const ADDRESSES: usize = 64;
 
 impl Cluster {
     pub async fn join_token(&self, caller: &Caller, new: NewJoinToken) -> Result<JoinToken> {
@@ -73,14 +79,18 @@ impl Cluster {
                     member.record.name
                 )));
             }
-            member.record.clone().with_inventory(hello.info, hello.devices)
+            member.record.clone().with_inventory(hello.info.clone(), hello.devices.clone())
         };
-        record.name = hello.name.map_or(record.name, |name| self.free_name(record.id, &name));
+        record.name = hello.name.as_ref().map_or(record.name, |name| self.free_name(record.id, name));
         record.seen_at = store::now();
         self.store.write(vec![record.upsert()]).await?;
+        let users =
+            active_users(&self.store, hello.slices.iter().map(|(order, _)| order.user).unique().collect()).await?;
         self.dispatcher.change(|state| {
+            let node = record.id;
             state.put_node(record);
-            state.connect(connection, hello.instance, &hello.attempts);
+            state.connect(connection, &hello);
+            state.adopt_slices(node, hello.slices, &users);
         });
         Ok(())
     }
@@ -107,6 +117,12 @@ fn check(hello: &Hello) -> Result<()> {
         format!("{} of labels and properties", Size(limits::INVENTORY_BYTES as u64))
     } else if hello.attempts.len() > HELD_ATTEMPTS {
         format!("{HELD_ATTEMPTS} attempts")
+    } else if hello.slices.len() > HELD_SLICES {
+        format!("{HELD_SLICES} slices")
+    } else if hello.descriptions.iter().map(|description| description.len()).sum::<usize>() > DESCRIPTION_BYTES {
+        format!("{} of descriptions", Size(DESCRIPTION_BYTES as u64))
+    } else if hello.addresses.len() > ADDRESSES {
+        format!("{ADDRESSES} addresses")
     } else {
         // What could not be read back, such as properties nested too deeply, would keep the portal from starting.
         return serde_json::from_slice::<serde_json::Value>(&inventory).map(drop).map_err(Error::bad_request);

@@ -26,6 +26,7 @@ impl Dispatcher {
             Action::Stop { attempt, node } => state.send(node, ToAgent::Cancel(attempt)),
             Action::Requeue { job, runs, cause } => self.requeue(state, job, runs, cause),
             Action::End { job, verdict } => self.end(state, job, verdict),
+            Action::Grant { slice, device } => state.grant(slice, device),
             Action::Disconnect(node) => self.hang_up(state, node),
         }
     }

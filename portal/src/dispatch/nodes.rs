@@ -1,11 +1,12 @@
 //! Nodes and their sessions.
 
-use std::{sync::Arc, time::Instant};
+use std::{net::SocketAddr, sync::Arc, time::Instant};
 
+use bytes::Bytes;
 use oclave_protocol::{
     NodeId,
     api::{DeviceLoad, HostLoad},
-    control::{Attempt, FromAgent, Joined, ToAgent},
+    control::{FromAgent, Hello, Joined, ToAgent},
 };
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -24,6 +25,8 @@ pub(crate) struct Session {
     pub instance: u64,
     pub host: Option<HostLoad>,
     pub devices: Vec<DeviceLoad>,
+    pub descriptions: Vec<Bytes>,
+    pub addresses: Vec<SocketAddr>,
     connection: Connection,
     _end: DropGuard,
 }
@@ -45,6 +48,7 @@ impl State {
     }
 
     pub fn remove_node(&mut self, id: NodeId, farewell: Status) {
+        self.end_slices(|held| held.is_on(id), "an admin removed its node");
         if let Some(session) = self.nodes.remove(&id).and_then(|member| member.session) {
             _ = session.connection.outbox.try_send(Err(farewell));
         }
@@ -52,19 +56,21 @@ impl State {
     }
 
     /// Begins a session, in place of any other.
-    pub fn connect(&mut self, connection: Connection, instance: u64, attempts: &[Attempt]) {
+    pub fn connect(&mut self, connection: Connection, hello: &Hello) {
         let node = connection.node;
         let Some(member) = self.nodes.get_mut(&node) else { return };
         let welcome = ToAgent::Welcome(Joined { node, name: member.record.name.clone() });
         let end = connection.ended.clone().drop_guard();
-        member.session = Some(Session { instance, host: None, devices: Vec::new(), connection, _end: end });
+        let (instance, descriptions, addresses) = (hello.instance, hello.descriptions.clone(), hello.addresses.clone());
+        member.session =
+            Some(Session { instance, descriptions, addresses, host: None, devices: Vec::new(), connection, _end: end });
         tracing::info!("node {} is online", member.record.name);
         self.send(node, welcome);
-        self.scheduler.on_hello(node, attempts, Instant::now());
+        self.scheduler.on_hello(node, &hello.attempts, Instant::now());
     }
 
     /// What an offline node misses is made up for when it says hello.
-    pub(super) fn send(&self, node: NodeId, message: ToAgent) {
+    pub fn send(&self, node: NodeId, message: ToAgent) {
         let Some(session) = self.nodes.get(&node).and_then(|member| member.session.as_ref()) else { return };
         if session.connection.outbox.try_send(Ok(message)).is_err() {
             session.connection.ended.cancel();
@@ -84,13 +90,17 @@ impl Dispatcher {
             let Some(Member { record, session: Some(session) }) = state.current(connection) else { return };
             record.seen_at = store::now();
             match message {
-                FromAgent::Load { host, devices } => {
+                FromAgent::Load { host, devices, slices } => {
                     session.host = Some(HostLoad { cpu: share(host.cpu), ..host });
                     let sound = |load: &DeviceLoad| DeviceLoad { busy: share(load.busy), ..*load };
                     session.devices = devices.iter().take(record.devices.len()).map(sound).collect();
+                    slices.into_iter().for_each(|load| state.on_slice_load(node, load));
                 }
                 FromAgent::Progress { attempt, progress, log } => state.on_progress(node, attempt, progress, &log),
                 FromAgent::Finished { attempt, outcome } => state.on_finished(node, attempt, *outcome),
+                FromAgent::Opened { slice, certificate } => state.slices.on_opened(node, slice, certificate),
+                FromAgent::Ended { slice, reason } => state.on_slice_ended(node, slice, &reason),
+                FromAgent::WorkerFailed { slice, reason } => state.slices.on_worker_failed(node, slice, &reason),
                 FromAgent::Hello(_) => connection.ended.cancel(),
             }
             state.scheduler.on_heard(node, Instant::now());

@@ -35,13 +35,13 @@ pub(super) fn router() -> OpenApiRouter<Portal> {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct Patience {
-    /// Holds the answer until the job ends, for so many seconds at most; up to 3,600.
-    wait: Option<f64>,
+pub(super) struct Patience {
+    /// Holds the answer until the job ends or the slice is ready, for so many seconds at most; up to 3,600.
+    pub wait: Option<f64>,
 }
 
 impl Patience {
-    fn duration(&self) -> Result<Duration> {
+    pub fn duration(&self) -> Result<Duration> {
         let wait = Duration::try_from_secs_f64(self.wait.unwrap_or(0.0)).ok().filter(|&wait| wait <= limits::WAIT);
         wait.ok_or_else(|| Error::invalid("wait", format!("expected from 0 to {} seconds", limits::WAIT.as_secs())))
     }

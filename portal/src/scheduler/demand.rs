@@ -1,15 +1,17 @@
 use oclave_protocol::{
     Expr,
-    api::Speed,
+    api::{Role, Speed, User},
     plan::{Action, Buffer, Contents, Keep, Plan, Step},
     spec::{JobSpec, Requirements},
 };
 use serde::{Deserialize, Serialize};
 
+use super::Claim;
+
 /// A guess, since nothing is known of a kernel before it is built. It only weighs computing against copying.
 const OPERATIONS_PER_WORK_ITEM: f64 = 100.0;
 
-/// What a job asks of a device.
+/// What a job or a program asks of a device.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Demand {
     pub requirements: Requirements,
@@ -41,6 +43,14 @@ impl Demand {
             upload: bytes(|buffer| buffer.contents != Contents::Zeros),
             download: bytes(|buffer| buffer.keep != Keep::Nothing),
         }
+    }
+
+    pub fn of_program(requirements: Requirements, user: &User) -> Self {
+        Self { requirements, trusted: user.role == Role::Admin, ..Self::default() }
+    }
+
+    pub(super) fn claim(&self) -> Claim {
+        Claim { memory: self.reserved(), exclusive: self.requirements.exclusive }
     }
 
     /// The bytes of device memory to set aside.

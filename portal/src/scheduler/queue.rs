@@ -40,11 +40,23 @@ impl Queue {
         }
     }
 
-    /// The foremost job that one of the `open` devices could run.
-    pub fn first_for(&self, open: &BTreeSet<DeviceId>) -> Option<(JobId, Lane)> {
-        let ready = self.0.iter().filter(|(lane, _)| !lane.is_disjoint(open));
-        let heads = ready.filter_map(|(lane, ranks)| Some((ranks.first()?, lane)));
-        heads.min_by_key(|&(rank, _)| rank).map(|(rank, lane)| (rank.1, lane.clone()))
+    /// The foremost job that one of the `open` devices could run, and `admits`.
+    pub fn first_for(
+        &self,
+        open: &BTreeSet<DeviceId>,
+        admits: impl Fn(JobId, DeviceId) -> bool,
+    ) -> Option<(JobId, Lane)> {
+        let ready = self.heads().filter(|(rank, lane)| lane.intersection(open).any(|&device| admits(rank.1, device)));
+        ready.min_by_key(|&(rank, _)| rank).map(|(rank, lane)| (rank.1, lane.clone()))
+    }
+
+    /// The jobs that are next in line for a device.
+    pub fn heads_for(&self, device: DeviceId) -> impl Iterator<Item = JobId> {
+        self.heads().filter(move |(_, lane)| lane.contains(&device)).map(|(rank, _)| rank.1)
+    }
+
+    fn heads(&self) -> impl Iterator<Item = (&Rank, &Lane)> {
+        self.0.iter().filter_map(|(lane, ranks)| Some((ranks.first()?, lane)))
     }
 
     pub fn into_jobs(self) -> impl Iterator<Item = JobId> {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use oclave_protocol::JobId;
 
-use super::{Scheduler, fit::Mismatch};
+use super::{Demand, Scheduler, fit::Mismatch};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Wait<'a> {
@@ -31,11 +31,13 @@ impl Scheduler {
         Some(match (online.next(), lane.first()) {
             (Some(&first), _) => Wait::Busy(Devices { first: self.device_name(first), count: 1 + online.count() }),
             (None, Some(&first)) => Wait::Offline(Devices { first: self.device_name(first), count: lane.len() }),
-            (None, None) => {
-                let misses = self.candidates().filter_map(|device| device.mismatch(&job.demand));
-                misses.max_by_key(|miss| miss.nearness()).map_or(Wait::NoDevices, Wait::NoMatch)
-            }
+            (None, None) => self.nearest_miss(&job.demand),
         })
+    }
+
+    pub(super) fn nearest_miss<'a>(&'a self, demand: &'a Demand) -> Wait<'a> {
+        let misses = self.candidates().filter_map(|device| device.mismatch(demand));
+        misses.max_by_key(|miss| miss.nearness()).map_or(Wait::NoDevices, Wait::NoMatch)
     }
 }
 
@@ -59,17 +61,29 @@ impl fmt::Display for Devices {
     }
 }
 
+impl Mismatch<'_> {
+    pub(super) fn lack(self) -> String {
+        match self {
+            Self::Type(kind) => format!("no device is of type {kind}"),
+            Self::Name(name) => format!("no suitable device is called {name:?}"),
+            Self::Label(key, value) => format!("no suitable device's node has the label {key}={value}"),
+            Self::Extension(name) => format!("no suitable device has the extension {name}"),
+            Self::Unconfined(node) => {
+                format!("node {node} cannot confine workers, so it serves only admins; ask one to allow it")
+            }
+        }
+    }
+}
+
 impl fmt::Display for Mismatch<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (lack, field) = match self {
-            Self::Type(kind) => (format!("no device is of type {kind}"), "type"),
-            Self::Name(name) => (format!("no suitable device is called {name:?}"), "name"),
-            Self::Label(key, value) => (format!("no suitable device's node has the label {key}={value}"), "labels"),
-            Self::Extension(name) => (format!("no suitable device has the extension {name}"), "extensions"),
-            Self::Unconfined(node) => {
-                return write!(f, "node {node} cannot confine workers, so it serves only admins; ask one to allow it");
-            }
+        let field = match self {
+            Self::Type(_) => "type",
+            Self::Name(_) => "name",
+            Self::Label(..) => "labels",
+            Self::Extension(_) => "extensions",
+            Self::Unconfined(_) => return f.write_str(&self.lack()),
         };
-        write!(f, "{lack}; add such a node, or submit the job with another devices.{field}")
+        write!(f, "{}; add such a node, or submit the job with another devices.{field}", self.lack())
     }
 }

@@ -76,7 +76,7 @@ impl Client {
         // Hyper's own timeout starts only once the first bytes have told it the protocol.
         let mute = async { timeout(HEADER_TIME, spoke.wait()).await.err() };
         let builder = builder();
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
         tokio::select! {
             _ = &mut connection => {}
             Some(_) = mute => {}

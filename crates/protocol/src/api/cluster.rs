@@ -64,10 +64,12 @@ pub struct Device {
     pub info: DeviceInfo,
     /// Null while it is offline.
     pub load: Option<DeviceLoad>,
-    /// Whether anyone's job holds it.
+    /// Whether anyone's job or program holds it.
     pub in_use: bool,
     /// That job, if the caller may see it.
     pub job: Option<JobId>,
+    /// The programs that run on it, of those that the caller may see.
+    pub programs: Vec<String>,
 }
 
 /// What an agent says of a device.
@@ -119,7 +121,7 @@ pub struct Speed {
 pub struct DeviceLoad {
     /// The share of the time that Oclave's kernels kept it busy, from 0 to 1.
     pub busy: f32,
-    /// Bytes granted to Oclave's jobs.
+    /// Bytes granted to Oclave's jobs and programs.
     pub memory_reserved: u64,
     /// Bytes in use by anyone.
     pub memory_used: Option<u64>,

@@ -5,8 +5,10 @@ use std::fmt::Display;
 use itertools::Itertools;
 
 use crate::{
-    Invalid, Number, Span, limits,
-    spec::{Formula, JobSpec, Requirements},
+    Invalid, Number, Span,
+    api::NewSlices,
+    limits,
+    spec::{Count, Formula, JobSpec, Requirements},
     text::quoted,
 };
 
@@ -20,13 +22,29 @@ pub(super) fn check(spec: &JobSpec) -> Result<(), Invalid> {
         identifier("buffers", name)?;
         require(!spec.params.contains_key(name), format_args!("buffers.{name}"), "a param has this name too")?;
     }
+    let one = count(&spec.devices) == Some(Count::Exactly(1));
+    require(one, "devices.count", "a job runs on one device, so this can only be 1")?;
     requirements(&spec.devices)?;
 
     let (priority, retries) = (limits::PRIORITY, limits::RETRIES);
     let in_range = (-priority..=priority).contains(&spec.priority);
     require(in_range, "priority", format_args!("expected a number from -{priority} to {priority}"))?;
     require(spec.retries <= retries, "retries", format_args!("the limit is {retries}"))?;
-    let in_range = spec.timeout.is_none_or(|Span(timeout)| !timeout.is_zero() && timeout <= limits::TIMEOUT);
+    timeout(spec.timeout)
+}
+
+impl NewSlices {
+    /// Gives the number of slices, if the request is sound.
+    pub fn check(&self) -> Result<Count, Invalid> {
+        one_line("program", &self.program)?;
+        self.device.iter().try_for_each(|device| one_line("device", device))?;
+        timeout(self.timeout)?;
+        self.devices.check()
+    }
+}
+
+fn timeout(timeout: Option<Span>) -> Result<(), Invalid> {
+    let in_range = timeout.is_none_or(|Span(timeout)| !timeout.is_zero() && timeout <= limits::TIMEOUT);
     require(in_range, "timeout", format_args!("expected more than 0s and at most {}", Span(limits::TIMEOUT)))
 }
 
@@ -49,9 +67,28 @@ fn program(spec: &JobSpec) -> Result<(), Invalid> {
     Ok(())
 }
 
+impl Requirements {
+    /// Gives the number of devices, if the requirements are sound.
+    pub fn check(&self) -> Result<Count, Invalid> {
+        requirements(self)?;
+        require(self.memory.is_none_or(|size| size.0 > 0), "devices.memory", "expected more than 0B")?;
+        let expected = || format!("expected \"all\" or a number from 1 to {}", limits::DEVICES);
+        count(self).ok_or_else(|| Invalid::new("devices.count", expected()))
+    }
+}
+
+fn count(devices: &Requirements) -> Option<Count> {
+    match &devices.count {
+        None => Some(Count::Exactly(1)),
+        Some(Formula::Text(text)) => text.eq_ignore_ascii_case("all").then_some(Count::All),
+        Some(Formula::Number(Number::Signed(count))) => {
+            usize::try_from(*count).ok().filter(|count| (1..=limits::DEVICES).contains(count)).map(Count::Exactly)
+        }
+        Some(Formula::Number(_)) => None,
+    }
+}
+
 fn requirements(devices: &Requirements) -> Result<(), Invalid> {
-    let one = devices.count.as_ref().is_none_or(|count| *count == Formula::Number(Number::Signed(1)));
-    require(one, "devices.count", "a job runs on one device, so this can only be 1")?;
     let positive = devices.share.is_none_or(|share| share > 0.0 && share.is_finite());
     require(positive, "devices.share", "expected a number above 0")?;
     devices.name.iter().try_for_each(|name| one_line("devices.name", name))?;
