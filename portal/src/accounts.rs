@@ -32,7 +32,8 @@ const CACHED_CALLERS: usize = 10_000;
 pub struct Accounts {
     store: Store,
     site: Site,
-    dispatcher: Arc<Dispatcher>,
+    /// Absent when a command opens the database of a portal.
+    dispatcher: Option<Arc<Dispatcher>>,
     passwords: Passwords,
     cache: Mutex<Cache>,
     /// Held from a check to the write that relies on it.
@@ -47,7 +48,7 @@ struct Cache {
 }
 
 impl Accounts {
-    pub(crate) fn new(store: Store, site: Site, dispatcher: Arc<Dispatcher>) -> Self {
+    pub(crate) fn new(store: Store, site: Site, dispatcher: Option<Arc<Dispatcher>>) -> Self {
         Self {
             store,
             site,

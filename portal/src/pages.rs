@@ -11,6 +11,7 @@ mod live;
 mod refusal;
 mod session;
 mod sign_in;
+mod slices;
 mod submit;
 mod users;
 
@@ -41,6 +42,9 @@ pub fn router() -> Router<Portal> {
         .route("/jobs/{id}/outputs/{name}", get(job::output))
         .route("/jobs/{id}/cancel", post(job::cancel))
         .route("/jobs/{id}/delete", post(job::delete))
+        .route("/slices", get(slices::list))
+        .route("/slices/{id}/end", post(slices::end))
+        .route("/live/slices", get(slices::live_list))
         .route("/live/devices", get(devices::live_list))
         .route("/live/devices/{node}/{index}", get(devices::live_one))
         .route("/live/jobs", get(jobs::live_list))
@@ -85,6 +89,7 @@ async fn protect(mut response: Response) -> Response {
 enum Section {
     Devices,
     Jobs,
+    Slices,
     Users,
     Account,
 }
@@ -93,7 +98,7 @@ impl Section {
     fn open_to(user: &User) -> impl Iterator<Item = Self> {
         Self::VARIANTS.iter().copied().filter(|section| match section {
             Self::Devices | Self::Account => true,
-            Self::Jobs => user.role >= Role::User,
+            Self::Jobs | Self::Slices => user.role >= Role::User,
             Self::Users => user.role >= Role::Admin,
         })
     }
@@ -102,6 +107,7 @@ impl Section {
         match self {
             Self::Devices => "/",
             Self::Jobs => "/jobs",
+            Self::Slices => "/slices",
             Self::Users => "/users",
             Self::Account => "/account",
         }

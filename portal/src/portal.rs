@@ -38,7 +38,7 @@ impl Portal {
         let arrays = Arrays::open(store.clone(), files).await?;
         let dispatcher = Dispatcher::open(store.clone(), arrays.clone(), stopping.clone()).await?;
         Ok(Self(Arc::new(Services {
-            accounts: Accounts::new(store.clone(), site.clone(), dispatcher.clone()),
+            accounts: Accounts::new(store.clone(), site.clone(), Some(dispatcher.clone())),
             cluster: Cluster::new(store.clone(), site.clone(), dispatcher.clone()),
             jobs: Jobs::new(store, arrays.clone(), dispatcher.clone(), stopping.clone()),
             slices: Slices::new(dispatcher.clone(), stopping.clone()),

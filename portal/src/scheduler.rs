@@ -147,6 +147,8 @@ impl Scheduler {
             let runs = *runs;
             self.actions.push(Action::Start { job, runs });
         }
+        // A job that has started elsewhere is no longer ahead of anyone.
+        self.place_programs();
         std::mem::take(&mut self.actions)
     }
 

@@ -143,7 +143,7 @@ pub async fn sign_in_link(data: &Path, database: Option<&str>, user: &str) -> an
     let store = Store::open(database, &file).await?;
     let link = async {
         let site = store.setting(SITE).await?.with_context(absent)?;
-        Ok(Accounts::new(store.clone(), site).issue_link(user).await?)
+        Ok(Accounts::new(store.clone(), site, None).issue_link(user).await?)
     };
     let link = link.await;
     store.close().await;

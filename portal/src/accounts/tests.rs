@@ -13,7 +13,7 @@ const PASSWORD: &str = "correct horse";
 async fn accounts(database: &tempfile::NamedTempFile) -> (Accounts, Secret) {
     let url = "http://127.0.0.1".parse().unwrap();
     let site = Site { url, other_addresses: Vec::new(), ca_pem: String::new(), pinned: false };
-    let accounts = Accounts::new(Store::open(None, database.path()).await.unwrap(), site);
+    let accounts = Accounts::new(Store::open(None, database.path()).await.unwrap(), site, None);
     accounts.first_admin().await.unwrap();
     let link = Invitation::from_link(&accounts.issue_link("admin").await.unwrap().link).unwrap().secret;
     (accounts, link)

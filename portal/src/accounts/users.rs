@@ -41,8 +41,8 @@ impl Accounts {
         }
         let update = sql!("UPDATE users SET role = ?, disabled = ? WHERE id = ?", user.role, user.disabled, user.id);
         self.restrict(vec![update]).await?;
-        if !may_run(&user) {
-            self.dispatcher.change(|state| state.end_slices(|held| held.owner == user.id, BARRED));
+        if let Some(dispatcher) = self.dispatcher.as_ref().filter(|_| !may_run(&user)) {
+            dispatcher.change(|state| state.end_slices(|held| held.owner == user.id, BARRED));
         }
         Ok(user)
     }

@@ -93,7 +93,7 @@ async fn relay_slice(
     State(portal): State<Portal>,
     caller: Caller,
     Path(id): Path<SliceId>,
-    upgrade: Upgrade,
+    upgrade: Result<Upgrade>,
 ) -> Result<Response> {
     portal.slices.relay(&caller, id, upgrade).await
 }

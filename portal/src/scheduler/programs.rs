@@ -138,7 +138,7 @@ impl Scheduler {
         self.programs.kept.get(&device).is_some_and(|&turn| turn < from)
     }
 
-    fn claims(&self, device: DeviceId) -> impl Iterator<Item = Claim> {
+    pub(super) fn claims(&self, device: DeviceId) -> impl Iterator<Item = Claim> {
         let jobs = self.tenants(device).iter().map(|tenant| self.jobs[&tenant.job].demand.claim());
         jobs.chain(self.programs(device).map(|(_, claim)| claim))
     }

@@ -1,9 +1,10 @@
 mod invariants;
+mod programs;
 
 use std::time::{Duration, Instant};
 
 use oclave_protocol::{
-    JobId, NodeId, Size,
+    JobId, NodeId, Size, SliceId,
     api::{DeviceInfo, DeviceType, ErrorCode, Speed},
     control::{Attempt, Ending},
     spec::Requirements,
@@ -68,6 +69,7 @@ impl Lab {
             Action::Requeue { job, cause, .. } => format!("{} again: {cause}", job.0),
             Action::End { job, verdict: Verdict::Failed(error) } => format!("{} {}: {error}", job.0, error.code),
             Action::End { job, verdict } => format!("{} {verdict:?}", job.0),
+            Action::Grant { slice, device } => format!("slice {} on {}", slice.0, self.scheduler.device_name(device)),
             Action::Disconnect(node) => format!("n{} is silent", node.0),
         });
         told.collect()

@@ -40,11 +40,12 @@ impl FromRequestParts<Portal> for Upgrade {
 
 impl Slices {
     /// The program's end.
-    pub(crate) async fn relay(&self, caller: &Caller, id: SliceId, program: Upgrade) -> Result<Response> {
+    pub(crate) async fn relay(&self, caller: &Caller, id: SliceId, program: Result<Upgrade>) -> Result<Response> {
         let (ticket, (sender, arrival)) = (rand::random(), oneshot::channel());
-        let counted = {
+        let (program, counted) = {
             let state = self.dispatcher.state();
             let held = owned(&state, caller, id)?;
+            let program = program?;
             let device = held.device.filter(|_| held.certificate.is_some());
             let device = device.ok_or_else(|| Error::conflict(format!("slice {id} is {}", held.shown.state)))?;
             if Arc::strong_count(&held.relays) > limits::RELAYS_PER_SLICE {
@@ -55,7 +56,7 @@ impl Slices {
             tickets.retain(|_, program| !program.is_closed());
             tickets.insert((device.node, ticket), sender);
             state.send(device.node, ToAgent::Relay { ticket });
-            held.relays.clone()
+            (program, held.relays.clone())
         };
         let Some(Ok(Ok(node))) = self.stopping.run_until_cancelled(timeout(NODE_TIME, arrival)).await else {
             return Err(unavailable("the node did not come to the relay"));

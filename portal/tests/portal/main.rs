@@ -14,3 +14,4 @@ mod jobs;
 mod nodes;
 mod permissions;
 mod server;
+mod slices;

@@ -34,6 +34,13 @@ const TABLE: &[(&str, &str, &str)] = &[
     ("GET", "/jobs/{id}/description", "user"),
     ("GET", "/jobs/{id}/log", "user"),
     ("GET", "/jobs/{id}/outputs/{name}", "user"),
+    ("POST", "/offers", "user"),
+    ("GET", "/slices", "user"),
+    ("POST", "/slices", "user"),
+    ("GET", "/slices/{id}", "user"),
+    ("DELETE", "/slices/{id}", "user"),
+    ("POST", "/slices/{id}/start", "user"),
+    ("GET", "/slices/{id}/relay", "user"),
     ("GET", "/users", "admin"),
     ("POST", "/users", "admin"),
     ("PATCH", "/users/{name}", "admin"),
@@ -51,12 +58,16 @@ fn each_route_asks_for_its_role() {
     let node = Agent::joined(&portal, "a").http(&portal);
     for &(method, route, least) in TABLE {
         let path = route.replace("{id}", "0000000000000001").replace("{index}", "0").replace(['{', '}'], "");
-        let body = if method == "POST" && matches!(route, "/users" | "/tokens") { r#"{"name":"new"}"# } else { "" };
+        let body = match (method, route) {
+            ("POST", "/users" | "/tokens") => r#"{"name":"new"}"#,
+            ("POST", "/slices") => r#"{"program":"new"}"#,
+            _ => "",
+        };
         let least = ROLES.iter().position(|&role| role == least).unwrap();
         for (role, caller) in callers.iter().chain([&node]).enumerate().map(|(role, caller)| (role % 4, caller)) {
             let status = caller.call(method, &path, body.as_bytes()).status;
             let right = match role {
-                _ if role >= least => matches!(status, 200 | 201 | 404 | 422),
+                _ if role >= least => matches!(status, 200 | 201 | 404 | 409 | 422),
                 0 => status == 401,
                 _ => status == 403,
             };

@@ -53,13 +53,8 @@ fn beyond_loopback_it_speaks_tls_from_its_own_ca() {
 
 #[test]
 fn a_given_certificate_is_served() {
-    let folder = tempfile::tempdir().unwrap();
-    let (chain, key) = (folder.path().join("chain.pem"), folder.path().join("key.pem"));
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    fs::write(&chain, made.cert.pem()).unwrap();
-    fs::write(&key, made.signing_key.serialize_pem()).unwrap();
-    let mut portal = Portal::with(None, |config| config.transport = Transport::Certificate { chain, key: key.clone() });
-    assert_eq!(portal.admin.address.ca.replace(made.cert.pem()), None);
+    let mut portal = Portal::with_certificate();
+    let Transport::Certificate { key, .. } = portal.config.transport.clone() else { panic!("it has a certificate") };
     assert_eq!(portal.admin.send("GET", "/healthz", &[], &[]).text(), "ok\n");
 
     portal.stop();

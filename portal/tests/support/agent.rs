@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use oclave_protocol::{
     ElementType, Invitation, Layout, Secret,
-    api::{DeviceInfo, DeviceLoad, DeviceType, HostLoad, NodeInfo, Speed, Timings},
+    api::{DeviceInfo, DeviceLoad, DeviceType, HostLoad, Speed, Timings},
     control::{
         Assignment, Attempt, ControlClient, Data, Ending, FromAgent, HEARTBEAT, Hello, JoinRequest, Joined,
         MESSAGE_BYTES, Outcome, Produced, ToAgent,
@@ -30,7 +30,9 @@ impl Agent {
     /// It has one CPU device with 1 GiB.
     pub fn new() -> Self {
         let devices = vec![device(DeviceType::Cpu, 1 << 30)];
-        let hello = Hello { instance: 1, name: None, info: NodeInfo::default(), devices, attempts: Vec::new() };
+        let (name, info, attempts, addresses, slices) = Default::default();
+        let descriptions = vec!["described".into(); devices.len()];
+        let hello = Hello { instance: 1, name, info, devices, attempts, descriptions, addresses, slices };
         Self { key: Secret::random(), hello }
     }
 
@@ -58,7 +60,7 @@ impl Agent {
         let (beats, devices) = (outbox.downgrade(), self.hello.devices.len());
         RUNTIME.spawn(async move {
             let devices = vec![DeviceLoad { busy: 0.5, ..DeviceLoad::default() }; devices];
-            let load = || FromAgent::Load { host: HostLoad::default(), devices: devices.clone() };
+            let load = || FromAgent::Load { host: HostLoad::default(), devices: devices.clone(), slices: Vec::new() };
             while beats.upgrade().is_some_and(|outbox| outbox.send(load()).is_ok()) {
                 tokio::time::sleep(HEARTBEAT).await;
             }

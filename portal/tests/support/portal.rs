@@ -52,6 +52,19 @@ impl Portal {
         Self::with(Some(Postgres::start()), |_| {})
     }
 
+    /// With TLS, by a certificate that its callers trust.
+    pub fn with_certificate() -> Self {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let mut portal = Self::with(None, |config| {
+            let [chain, key] = ["chain.pem", "key.pem"].map(|name| config.data.with_file_name(name));
+            std::fs::write(&chain, made.cert.pem()).unwrap();
+            std::fs::write(&key, made.signing_key.serialize_pem()).unwrap();
+            config.transport = Transport::Certificate { chain, key };
+        });
+        assert_eq!(portal.admin.address.ca.replace(made.cert.pem()), None);
+        portal
+    }
+
     pub fn with(postgres: Option<Postgres>, adjust: impl FnOnce(&mut Config)) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let (listen, data) = ("127.0.0.1:0".parse().unwrap(), folder.path().join("a #?% folder"));

@@ -4,7 +4,7 @@ use oclave_protocol::{SliceId, Span, limits, spec::Requirements};
 
 use crate::{Error, settings::variable};
 
-const DEVICES: &str = "OCLAVE_DEVICES";
+const DEVICES: &str = "OCLAVE_REQUIREMENTS";
 const TIMEOUT: &str = "OCLAVE_TIMEOUT";
 const SLICES: &str = "OCLAVE_SLICES";
 

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use itertools::Itertools;
 
 use crate::{
-    Invalid, Number, Span,
+    Invalid, Span,
     api::NewSlices,
     limits,
     spec::{Count, Formula, JobSpec, Requirements},
@@ -81,10 +81,10 @@ fn count(devices: &Requirements) -> Option<Count> {
     match &devices.count {
         None => Some(Count::Exactly(1)),
         Some(Formula::Text(text)) => text.eq_ignore_ascii_case("all").then_some(Count::All),
-        Some(Formula::Number(Number::Signed(count))) => {
-            usize::try_from(*count).ok().filter(|count| (1..=limits::DEVICES).contains(count)).map(Count::Exactly)
-        }
-        Some(Formula::Number(_)) => None,
+        Some(Formula::Number(count)) => usize::try_from(count.whole()?)
+            .ok()
+            .filter(|count| (1..=limits::DEVICES).contains(count))
+            .map(Count::Exactly),
     }
 }
 

@@ -117,6 +117,7 @@ impl Model {
                 self.running.retain(|_, attempt| attempt.job != job);
             }
             Action::Disconnect(node) => _ = self.online.remove(&node.0),
+            Action::Grant { .. } => panic!("no program asked"),
             Action::Stop { attempt, .. } => assert!(self.cancelled.contains(&attempt.job)),
         }
     }
