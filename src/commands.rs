@@ -1,11 +1,14 @@
 mod agent;
 mod arrays;
 mod devices;
+mod doctor;
 mod jobs;
 mod login;
 mod nodes;
 mod portal;
+mod run;
 mod service;
+mod slices;
 mod submit;
 mod tokens;
 mod up;
@@ -34,6 +37,14 @@ pub enum Command {
     Logout,
     /// Run a job file
     Submit(submit::Submit),
+    /// Run an unmodified OpenCL program on the cluster
+    Run(run::Run),
+    /// Print the settings of `run` for a shell or a notebook: eval "$(oclave env)"
+    Env(run::Needs),
+    /// Check each step from the OpenCL loader to a kernel's result
+    Doctor(run::Needs),
+    /// List and end programs' slices
+    Slices(Group<slices::List, slices::Action>),
     /// List jobs, fetch their results, cancel and delete them
     Jobs(Group<jobs::List, jobs::Action>),
     /// Store, fetch and delete arrays
@@ -58,6 +69,10 @@ impl Command {
             Self::Login(login) => login.run(),
             Self::Logout => login::logout(),
             Self::Submit(submit) => submit.run(),
+            Self::Run(run) => run.run(),
+            Self::Env(needs) => needs.print(),
+            Self::Doctor(needs) => doctor::run(needs),
+            Self::Slices(group) => group.action(slices::Action::List).run(&client()?),
             Self::Jobs(group) => group.action(jobs::Action::List).run(&client()?),
             Self::Arrays(group) => group.action(arrays::Action::List).run(&client()?),
             Self::Devices(group) => group.action(devices::Action::List).run(&client()?),

@@ -1,6 +1,7 @@
 //! The `oclave` executable: argument parsing and terminal output.
 
 mod commands;
+mod driver;
 mod job_file;
 mod terminal;
 mod transfer;

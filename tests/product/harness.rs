@@ -2,6 +2,7 @@
 //!
 //! `OCLAVE_TEST_EXECUTABLE` and `OCLAVE_TEST_DEVICES` (an agent's `--devices`, by default `cpu`) let a test
 //! executable be carried to another machine, and run there from the repository's root.
+//! `OCLAVE_DRIVER` is passed on.
 
 mod cluster;
 mod home;

@@ -84,8 +84,7 @@ impl Cluster {
     }
 
     fn request(&self) -> NewSlices {
-        let Wish { program, devices, timeout, .. } = self.wish.clone();
-        NewSlices { program, device: None, devices, timeout }
+        self.wish.clone().into()
     }
 
     fn reserve(&self, quick: &Client, mut on_wait: impl FnMut(&str)) -> Result<Vec<Slice>, Error> {

@@ -44,7 +44,8 @@ impl Home {
         let mut command = Command::new(program);
         for (name, _) in env::vars_os() {
             let upper = name.to_string_lossy().to_uppercase();
-            if upper.starts_with("OCLAVE_") || upper.starts_with("XDG_") || upper.ends_with("_PROXY") {
+            let setting = upper.starts_with("OCLAVE_") || upper.starts_with("XDG_") || upper.ends_with("_PROXY");
+            if setting && upper != "OCLAVE_DRIVER" {
                 command.env_remove(name);
             }
         }

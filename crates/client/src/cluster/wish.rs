@@ -1,6 +1,6 @@
 use std::{env, fmt::Display, path::Path};
 
-use oclave_protocol::{SliceId, Span, limits, spec::Requirements};
+use oclave_protocol::{SliceId, Span, api::NewSlices, limits, spec::Requirements};
 
 use crate::{Error, settings::variable};
 
@@ -44,6 +44,12 @@ impl Wish {
             (TIMEOUT, self.timeout.map(|timeout| timeout.to_string()).unwrap_or_default()),
             (SLICES, self.slices.iter().map(SliceId::to_string).collect::<Vec<_>>().join(",")),
         ]
+    }
+}
+
+impl From<Wish> for NewSlices {
+    fn from(Wish { program, devices, timeout, .. }: Wish) -> Self {
+        Self { program, device: None, devices, timeout }
     }
 }
 
