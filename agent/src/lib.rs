@@ -1,10 +1,12 @@
 //! A node's agent.
 
-use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, process::ExitCode};
 
 pub struct Config {
     pub join: Option<String>,
     pub data: PathBuf,
+    /// For programs' links.
+    pub listen: Option<SocketAddr>,
     pub name: Option<String>,
     pub labels: BTreeMap<String, String>,
     /// Comma-separated: a type, an index, or part of a name.

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::Result;
 use clap::Args;
@@ -15,13 +15,20 @@ pub struct Agent {
     /// The folder of the node's identity and caches [default: ~/.local/share/oclave/agent]
     #[arg(long, env = "OCLAVE_AGENT_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Where programs connect; port 0 picks a free one [default: port 8643 of the address that reaches the portal]
+    #[arg(long, env = "OCLAVE_AGENT_LISTEN", value_name = "ADDR")]
+    listen: Option<SocketAddr>,
     #[command(flatten)]
     node: NodeOptions,
 }
 
 impl Agent {
     pub fn run(self) -> Result<()> {
-        let config = Config { join: self.join, ..self.node.config(service::data_folder(self.data, "agent")?) };
+        let config = Config {
+            join: self.join,
+            listen: self.listen,
+            ..self.node.config(service::data_folder(self.data, "agent")?)
+        };
         // One thread keeps an idle agent small.
         service::run(Builder::new_current_thread(), "warn,oclave=info", async |shutdown| {
             oclave_agent::run(config, shutdown).await
@@ -48,6 +55,7 @@ impl NodeOptions {
         Config {
             join: None,
             data,
+            listen: None,
             name: self.name,
             labels: self.labels.into_iter().collect(),
             devices: self.devices,

@@ -1,6 +1,6 @@
 //! A whole cluster in one process.
 
-use std::{thread, time::Duration};
+use std::{net::SocketAddr, thread, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -34,6 +34,7 @@ impl Up {
         let agent_data = self.portal.data.as_ref().map(|data| data.join("agent"));
         let mut agent = self.node.config(service::data_folder(agent_data, "agent")?);
         let portal = self.portal.config()?;
+        agent.listen = Some(SocketAddr::new(portal.listen.ip(), 0));
         agent.private.push(portal.data.clone());
         agent.labels.insert(LABEL.0.into(), LABEL.1.into());
 

@@ -49,6 +49,7 @@ impl Home {
                 command.env_remove(name);
             }
         }
+        command.env("OCLAVE_AGENT_LISTEN", "127.0.0.1:0");
         command.env("HOME", self.0.path()).current_dir(self.0.path()).stdin(Stdio::null());
         command
     }
