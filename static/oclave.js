@@ -198,6 +198,7 @@ document.addEventListener("submit", async (event) => {
 });
 
 localiseTimes(document);
+for (const log of document.querySelectorAll(".log")) log.scrollTop = log.scrollHeight;
 for (const region of document.querySelectorAll("[data-live]")) {
   if (region instanceof HTMLElement && region.dataset.live) keepLive(region, region.dataset.live);
 }

@@ -15,7 +15,13 @@ use crate::{Caller, Portal, Result, cluster::DeviceFilter};
 struct DeviceList {
     user: User,
     nodes: Vec<(Node, Vec<Device>)>,
-    join: Option<JoinToken>,
+    join: Option<Join>,
+}
+
+struct Join {
+    token: JoinToken,
+    /// Only the portal's own machine can reach it.
+    on_loopback: bool,
 }
 
 /// Of what is online.
@@ -68,8 +74,9 @@ pub async fn live_list(live: Live) -> Response {
 }
 
 pub async fn add_node(State(portal): State<Portal>, Visitor(caller): Visitor) -> Result<impl IntoResponse> {
-    let join = portal.cluster.join_token(&caller, NewJoinToken::default()).await?;
-    Ok(DeviceList { join: Some(join), ..DeviceList::load(&portal, &caller).await? })
+    let token = portal.cluster.join_token(&caller, NewJoinToken::default()).await?;
+    let on_loopback = matches!(portal.site.url.host_str(), Some("127.0.0.1" | "[::1]" | "localhost"));
+    Ok(DeviceList { join: Some(Join { token, on_loopback }), ..DeviceList::load(&portal, &caller).await? })
 }
 
 pub async fn allow_unconfined(

@@ -113,13 +113,10 @@ pub fn page_of(id: JobId) -> Redirect {
     Redirect::to(&format!("/jobs/{id}"))
 }
 
-/// In seconds. While the job runs they are whole, so that its page changes only once in each.
+/// In seconds.
 pub fn running_time(job: &Job) -> Option<f64> {
-    let started = job.started_at?;
-    match job.finished_at {
-        Some(finished) => Some(started.duration_until(finished).as_secs_f64()),
-        None => Some(started.duration_until(Timestamp::now()).as_secs_f64().floor()).filter(|&time| time > 0.0),
-    }
+    let end = job.finished_at.or((job.state == JobState::Running).then(Timestamp::now))?;
+    Some(job.started_at?.duration_until(end).as_secs_f64())
 }
 
 /// A part of a job's time, placed on a line from 0 to 1.

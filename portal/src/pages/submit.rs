@@ -81,11 +81,13 @@ pub async fn submit(State(portal): State<Portal>, Visitor(caller): Visitor, requ
     for array in uploads {
         portal.arrays.delete(&caller, array).await?;
     }
-    // Files that are sent twice become other arrays, which the job's first description does not name.
-    Ok(match portal.jobs.with_key(&caller, &posted.digest()).await? {
-        Some(first) => page_of(first.job.id).into_response(),
-        None => (refusal.status, NewJob::new(caller, draft, Some(refusal))).into_response(),
-    })
+    // Files that are sent twice become other arrays, so their job's key is taken by another description.
+    if refusal.field.as_deref() == Some("Idempotency-Key")
+        && let Some(first) = portal.jobs.with_key(&caller, &posted.digest()).await?
+    {
+        return Ok(page_of(first.job.id).into_response());
+    }
+    Ok((refusal.status, NewJob::new(caller, draft, Some(refusal))).into_response())
 }
 
 async fn run(

@@ -13,8 +13,12 @@ use axum::{
     extract::{FromRequest, Multipart, Request},
 };
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use oclave_protocol::{Size, limits::JOB_BYTES};
+use tokio::task::yield_now;
 
 use crate::{Error, Result};
 
@@ -42,13 +46,12 @@ impl Posted {
         let count = move |piece: Result<Bytes, axum::Error>| {
             let size = piece.as_ref().map_or(0, Bytes::len);
             let too_much = counter.fetch_add(size, Relaxed) > TEXT_BYTES;
-            async move {
-                // The parser takes pieces for as long as one is ready.
-                tokio::task::yield_now().await;
-                if too_much { Err(axum::Error::new("too much text")) } else { piece }
-            }
+            let piece = if too_much { Err(axum::Error::new("too much text")) } else { piece };
+            // Without a pause after each piece the parser would take all that are ready, however many.
+            // It also mistakes a body for a broken one if it meets its start and its end in the same poll.
+            stream::iter([piece]).chain(stream::once(yield_now()).filter_map(async |()| None))
         };
-        let request = request.map(|body| Body::from_stream(body.into_data_stream().then(count)));
+        let request = request.map(|body| Body::from_stream(body.into_data_stream().flat_map(count)));
         let fields = Multipart::from_request(request, &()).await.map_err(|_| unreadable())?;
         Ok(Self { fields, held, hasher: blake3::Hasher::new() })
     }
