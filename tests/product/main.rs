@@ -2,6 +2,7 @@
 
 mod accounts;
 mod arrays;
+mod browser;
 mod examples;
 mod harness;
 mod job_files;
