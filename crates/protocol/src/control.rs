@@ -150,6 +150,7 @@ pub struct Input {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
     pub ending: Ending,
+    /// All of it, in place of what [`FromAgent::Progress`] has brought.
     pub log: String,
     pub timings: Timings,
     pub rounds: BTreeMap<String, u64>,
