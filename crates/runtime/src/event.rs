@@ -103,6 +103,15 @@ impl Event {
         }
     }
 
+    /// Moves the event on as far as it can go without a wait.
+    pub fn poll(&self) {
+        let sent = lock(&self.0.state).sent.clone();
+        if let Some((device, request)) = sent {
+            device.watch(request);
+            device.poll();
+        }
+    }
+
     /// Calls back once the event has got that far: at once, or on whichever thread moves it on.
     /// The callback must not block. The end of an operation that nobody watches may be learnt late.
     pub fn when(&self, progress: Progress, callback: impl FnOnce(&Self) + Send + 'static) {

@@ -32,7 +32,7 @@ struct State {
     /// The last operation that went straight to the link, and so is behind all such before it.
     last_sent: Option<Event>,
     /// The last operation whose end the caller can notice.
-    last_watched: Option<Event>,
+    last_noticed: Option<Event>,
 }
 
 impl Queue {
@@ -83,12 +83,15 @@ impl Queue {
     /// Whether nothing unfinished here can be noticed by the caller, so that a wait for it can be skipped.
     pub fn is_quiet(&self) -> bool {
         let state = lock(&self.state);
-        state.last_watched.as_ref().is_none_or(Event::has_ended)
+        state.last_noticed.as_ref().is_none_or(Event::has_ended)
             && state.outstanding().all(|event| event.progress() != Progress::Held)
     }
 
     fn add(&self, work: Work, after: &[Event], watch: Watch, reach: Reach) -> Event {
         let watch = if let Work::Read { .. } = work { watch.max(Watch::End) } else { watch };
+        // The caller also notices when it has its bytes back, and when what this follows has ended.
+        let borrows = matches!(&work, Work::Write { source, .. } if source.addresses().is_some());
+        let noticed = watch != Watch::Nothing || borrows || !after.is_empty();
         let mut operation = Operation::new(self.device.clone(), work, watch, after, Arc::clone(&self.failure));
         let event = operation.event.clone();
 
@@ -99,8 +102,8 @@ impl Queue {
             operation.follow(barrier);
         }
         operation::start(operation);
-        if watch != Watch::Nothing {
-            state.last_watched = Some(event.clone());
+        if noticed {
+            state.last_noticed = Some(event.clone());
         }
         if reach.leads_all || self.order == Order::Sequential {
             // A barrier that is still held is followed by this one, so nothing is forgotten.

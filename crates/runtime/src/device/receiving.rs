@@ -43,23 +43,45 @@ impl Device {
         }
     }
 
+    /// Waits for all that has been sent.
+    pub fn drain(&self) {
+        let last = self.state().awaited.back().map(|awaited| (awaited.event.clone(), awaited.last));
+        if let Some((event, request)) = last {
+            self.watch(request);
+            self.wait_until(|| event.has_ended());
+        }
+    }
+
+    /// Has the outbox sent, and takes what has come unless another thread is doing so.
+    pub(crate) fn poll(&self) {
+        self.hurry();
+        drop(self.take_what_has_come(self.state()));
+        // Whoever polls in a loop must leave a core to the threads that it waits for.
+        thread::yield_now();
+    }
+
     /// The receiving thread, which moves callbacks, polled events and `printf` on when nobody waits.
     pub(super) fn keep_receiving(self) {
         loop {
             let mut state = self.state();
             let relieved = std::mem::take(&mut state.caller_received) || state.receiving;
-            if !state.receiving && !state.lost {
-                state = self.take_turn(state, |receiver| {
-                    while self.receive_one(receiver)? {}
-                    Ok(())
-                });
-            }
+            state = self.take_what_has_come(state);
             if state.lost {
                 return;
             }
             drop(state);
             if relieved { thread::sleep(TICK) } else { self.0.socket.wait_readable(Some(LONG_TICK)) }
         }
+    }
+
+    fn take_what_has_come<'a>(&'a self, state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        if state.receiving || state.lost {
+            return state;
+        }
+        self.take_turn(state, |receiver| {
+            while self.receive_one(receiver)? {}
+            Ok(())
+        })
     }
 
     fn take_turn<'a>(
