@@ -1,5 +1,6 @@
 //! Kernel source as text. Nothing here knows of devices or networks, or does I/O.
 
+pub mod includes;
 mod types;
 
 pub use types::{PROBE_KERNEL, Scalar, Type, probe};
