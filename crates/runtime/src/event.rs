@@ -28,6 +28,8 @@ struct State {
     held: Vec<Operation>,
     callbacks: Vec<(Progress, Callback)>,
     has_sleepers: bool,
+    /// It is on a link only to keep its turn, and will fail.
+    doomed: bool,
     times: Times,
 }
 
@@ -142,6 +144,15 @@ impl Event {
             device.hurry();
         }
         None
+    }
+
+    pub(crate) fn doom(&self) {
+        lock(&self.0.state).doomed = true;
+    }
+
+    /// Whether it has failed, or is known to be going to.
+    pub(crate) fn is_failing(&self) -> bool {
+        self.result().map_or_else(|| lock(&self.0.state).doomed, |result| result.is_err())
     }
 
     pub(crate) fn mark_sent(&self, device: &Device, request: u64, freed: &mut VecDeque<Operation>) {

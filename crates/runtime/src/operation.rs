@@ -104,9 +104,10 @@ impl Operation {
                 self = free;
                 self.follows.pop();
             }
-            if self.needs.iter().any(|needed| matches!(needed.result(), Some(Err(_)))) {
+            if self.needs.iter().any(Event::is_failing) {
                 // It still takes its turn on the link, so that what follows it stays in order.
                 self.work = Work::Marker;
+                self.event.doom();
             }
             let placement = lock(&PLACEMENT);
             let obstacle = match self.obstacle() {
@@ -137,6 +138,7 @@ impl Operation {
         let mut awaited = Awaited::new(event.clone());
         (awaited.needs, awaited.report) = (needs, Some(report));
         let (outgoing, dropped) = if failure.is_some() {
+            event.doom();
             (Outgoing::Command(Command::Marker), Some(work))
         } else {
             work.memory().filter(|(_, usage)| *usage != Usage::Read).for_each(|(memory, _)| memory.change_on(&device));
