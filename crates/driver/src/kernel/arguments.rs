@@ -68,14 +68,13 @@ pub fn set(kernel: &Object<Kernel>, index: u32, value: Value) -> Result {
             Some(Member::Sampler(sampler)) => Argument::Sampler(sampler),
             _ => return Err(cl::CL_INVALID_SAMPLER),
         },
-        ParameterKind::Unknown => {
-            let handle = value.handle()?;
-            match member(handle) {
-                Some(Member::Memory(memory)) => bind(parameter, memory)?,
-                Some(Member::Sampler(sampler)) => Argument::Sampler(sampler),
-                None => Argument::Value(handle.to_ne_bytes().to_vec()),
-            }
-        }
+        // To the vendor, a null buffer and local memory are both a size without a value.
+        ParameterKind::Unknown if value.first.is_null() => Argument::Local(value.size),
+        ParameterKind::Unknown => match value.handle().ok().and_then(member) {
+            Some(Member::Memory(memory)) => bind(parameter, memory)?,
+            Some(Member::Sampler(sampler)) => Argument::Sampler(sampler),
+            None => Argument::Value(value.bytes().ok_or(cl::CL_INVALID_ARG_SIZE)?.to_vec()),
+        },
     };
     lock(&kernel.arguments)[index as usize] = Some(argument);
     Ok(())
