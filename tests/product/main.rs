@@ -3,6 +3,7 @@
 mod accounts;
 mod arrays;
 mod browser;
+mod driver;
 mod examples;
 mod harness;
 mod job_files;
