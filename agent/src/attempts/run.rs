@@ -106,12 +106,14 @@ impl Run<'_> {
         let files: Vec<_> = inputs.iter().chain(spools.values()).map(File::as_fd).collect();
         // If it has died, the wait for its reports says how.
         let _ = worker.channel.send_with_files(&Order::Run { plan: Box::new(plan.clone()), inputs: named }, &files);
+        let mut told = None;
         loop {
             match worker.next(Some(deadline))? {
                 Report::Printed(text) => log.add(&text),
                 Report::Running(latest) => {
                     let (progress, log) = (latest.progress, log.news());
-                    if std::mem::replace(snapshot, latest).progress != progress || !log.is_empty() {
+                    *snapshot = latest;
+                    if told.replace(progress) != Some(progress) || !log.is_empty() {
                         self.node.tell(FromAgent::Progress { attempt: *attempt, progress, log });
                     }
                 }
