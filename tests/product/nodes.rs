@@ -48,10 +48,10 @@ fn jobs_go_where_they_ask_and_say_why_they_wait() {
         (json!({ "type": "accelerator" }), "accelerator"),
         (json!({ "name": "Abacus" }), "Abacus"),
         (json!({ "extensions": ["cl_none_such"] }), "cl_none_such"),
-        (json!({ "memory": "900TiB" }), "900"),
     ] {
         assert_contains(&reason(&cluster, cluster.start(needing(devices))), cause);
     }
+    assert_contains(&cluster.fail(needing(json!({ "memory": "900TiB" }))).message, "the largest device");
 
     cluster.add_node_with("b", |agent| _ = agent.args(["--label", "room=b"]));
     assert_eq!(cluster.succeeded(early).devices, ["b/0"], "a node that joins late takes waiting work");
@@ -75,7 +75,7 @@ fn a_node_keeps_its_identity_and_its_clone_is_refused() {
 
     cluster.home.command("cp").args(["-a", "node", "clone"]).succeeds();
     let mut clone = Service::start(cluster.home.oclave(&["agent", "--data", "clone", "--name", "clone"]));
-    clone.until("the refusal", |clone| clone.log().contains("clone").then_some(()));
+    clone.until("the refusal", |clone| clone.log().contains("another agent is connected as").then_some(()));
     assert_eq!(cluster.succeed(saxpy(1)).devices, ["node/0"]);
     assert_eq!(cluster.nodes().count(), 1);
 }
