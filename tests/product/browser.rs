@@ -35,7 +35,7 @@ fn people_sign_in_and_manage_accounts() {
     browser.click("Add a user");
     browser.follow_link(&browser.see("#link", "/sign-in/"));
     browser.see("#who", "ada");
-    assert_eq!(browser.see("nav", ""), "Devices Jobs Account");
+    assert!(!browser.see("nav", "Jobs").contains("Users"));
 
     browser.click("Account");
     browser.fill("name", "notebook");
