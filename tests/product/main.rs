@@ -11,6 +11,7 @@ mod jobs;
 mod nodes;
 #[path = "../../portal/tests/support/postgres.rs"]
 mod postgres;
+mod programs;
 mod remote;
 mod restarts;
 mod up;

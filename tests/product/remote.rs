@@ -1,6 +1,6 @@
 //! Portal, agent and command line on three hosts of a private network, over TLS.
 
-use std::{env, process::Command};
+use std::{env, process::Command, thread};
 
 use oclave_protocol::{Digest, Invitation};
 use serde_json::json;
@@ -11,9 +11,20 @@ use crate::{
     harness::{Cluster, Home, Jobs, Run, Service, assert_contains, devices},
 };
 
-const PORTAL: &str = "https://10.77.0.254:8642";
+pub const PORTAL: &str = "https://10.77.0.254:8642";
 
-fn on(host: &str, home: &Home, args: &[&str]) -> Command {
+/// If not, runs the current test again among two hosts, and expects it to pass.
+pub fn runs_in_testnet() -> bool {
+    let inside = env::var_os("TESTNET_INSIDE").is_some();
+    if !inside {
+        let mut again = Command::new("scripts/testnet");
+        again.args(["2", "1gbit"]).arg(env::current_exe().unwrap());
+        assert_contains(&again.args(["--exact", thread::current().name().unwrap()]).succeeds(), "1 passed");
+    }
+    inside
+}
+
+pub fn on(host: &str, home: &Home, args: &[&str]) -> Command {
     let mut command = home.command("ip");
     command.args(["netns", "exec", host]).arg(Home::executable()).args(args);
     command
@@ -21,10 +32,8 @@ fn on(host: &str, home: &Home, args: &[&str]) -> Command {
 
 #[test]
 fn jobs_cross_a_network() {
-    if env::var_os("TESTNET_INSIDE").is_none() {
-        let mut again = Command::new("scripts/testnet");
-        again.args(["2", "1gbit"]).arg(env::current_exe().unwrap()).args(["--exact", "remote::jobs_cross_a_network"]);
-        return assert_contains(&again.succeeds(), "1 passed");
+    if !runs_in_testnet() {
+        return;
     }
     let (cluster, node, desk) = (Cluster::at(PORTAL, |_| {}), Home::new(), Home::new());
     let token = cluster.oclave(&["nodes", "join-token"]).succeeds();

@@ -5,6 +5,7 @@ mod tether;
 mod wish;
 
 use std::{
+    fmt::Display,
     io::{self, Write},
     thread,
     time::{Duration, Instant},
@@ -54,9 +55,11 @@ impl Cluster {
         };
         let offers = quick.offers(&cluster.wish.devices)?;
         for slice in slices {
-            let lease = Lease::new(cluster.client.clone(), slice)?;
+            let device = slice.device.clone().unwrap_or_else(|| "a device".into());
+            let unusable = |cause: &dyn Display| Error::Slice(format!("cannot use {device}: {cause}"));
+            let lease = Lease::new(cluster.client.clone(), slice).map_err(|error| unusable(&error))?;
             let offer = offers.iter().find(|offer| offer.id == lease.device());
-            cluster.offers.push(offer.cloned().ok_or_else(|| lease.failure("its node is offline"))?);
+            cluster.offers.push(offer.cloned().ok_or_else(|| unusable(&"its node is offline"))?);
             cluster.granted.push(lease);
         }
         Ok(cluster)
@@ -72,9 +75,9 @@ impl Cluster {
         &self.granted
     }
 
-    /// A slice of the device: the one granted up front, or else a new one on standby.
+    /// A slice of the device: the one granted up front while it lasts, or else a new one on standby.
     pub fn open(&self, offer: &Offer) -> Result<Lease, Error> {
-        if let Some(lease) = self.granted.iter().find(|lease| lease.device() == offer.id) {
+        if let Some(lease) = self.granted.iter().find(|lease| lease.device() == offer.id && !lease.has_ended()) {
             return Ok(lease.clone());
         }
         let request = NewSlices { device: Some(offer.id.clone()), ..self.request() };

@@ -38,10 +38,10 @@ struct Held {
 
 impl Lease {
     pub(super) fn new(client: Client, slice: Slice) -> Result<Self, Error> {
-        let device = slice.device.unwrap_or_else(|| "a device".into());
+        let device = slice.device.unwrap_or_default();
         let reason = slice.reason.as_deref().unwrap_or("its node does not answer");
-        let access = slice.access.ok_or_else(|| failure(&device, reason))?;
-        let tether = Tether::new(client.clone(), slice.id, access).map_err(|error| failure(&device, error))?;
+        let access = slice.access.ok_or_else(|| failure(reason))?;
+        let tether = Tether::new(client.clone(), slice.id, access).map_err(failure)?;
         let (started, failures_told) = ((slice.state == SliceState::Running).into(), slice.worker_failures.into());
         Ok(Self(Arc::new(Held { client, id: slice.id, device, tether, started, failures_told })))
     }
@@ -65,7 +65,7 @@ impl Lease {
         let (tether, access) = (&self.0.tether, self.0.tether.access());
         let secure = |socket| Link::connect(socket, &access.certificate.0, access.pass.reveal().as_bytes());
         let link = tether.branch().and_then(secure);
-        link.map_err(|error| self.failure(self.why_ended().unwrap_or_else(|| error.to_string())))
+        link.map_err(|error| failure(self.why_ended().unwrap_or_else(|| error.to_string())))
     }
 
     /// Takes the slice's place on its device. If that has no room, it is an error unless `may_wait`, and then
@@ -77,7 +77,7 @@ impl Lease {
             // The first answer comes at once, so that a wait is explained at once.
             let wait = may_wait.then_some(if told.is_some() { POLL } else { Duration::ZERO });
             let answer = outlast(|| match client.start_slice(*id, wait) {
-                Err(_) if self.has_ended() => Err(self.failure(self.why_ended().unwrap_or_default())),
+                Err(_) if self.has_ended() => Err(failure(self.why_ended().unwrap_or_default())),
                 // A restarted portal learns of the slice when its node is back.
                 Err(Error::Refused(problem)) if problem.status == 404 => {
                     Err(Error::Unreachable { url: client.address().url.clone(), cause: problem.detail })
@@ -87,7 +87,7 @@ impl Lease {
             let slice = answer?;
             match slice.state {
                 SliceState::Running => started.store(true, Relaxed),
-                SliceState::Ended => return Err(self.failure(slice.reason.unwrap_or_default())),
+                SliceState::Ended => return Err(failure(slice.reason.unwrap_or_default())),
                 SliceState::Standby | SliceState::Waiting => tell(&slice, &mut told, &mut on_wait),
             }
         }
@@ -115,12 +115,8 @@ impl Lease {
         }
         self.has_ended().then(|| "the connection to its node was lost".into())
     }
-
-    pub(super) fn failure(&self, cause: impl Display) -> Error {
-        failure(self.device(), cause)
-    }
 }
 
-fn failure(device: &str, cause: impl Display) -> Error {
-    Error::Slice(format!("cannot use {device}: {cause}"))
+fn failure(cause: impl Display) -> Error {
+    Error::Slice(cause.to_string())
 }
