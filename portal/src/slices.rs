@@ -233,7 +233,7 @@ fn access(state: &State, held: &Held) -> Option<Access> {
 }
 
 fn unmeetable(why: String) -> Error {
-    Error::invalid("devices", why)
+    Error::invalid("", why)
 }
 
 fn unavailable(why: impl std::fmt::Display) -> Error {

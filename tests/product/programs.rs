@@ -54,7 +54,7 @@ fn a_slice_starts_at_the_first_command_and_an_admin_can_end_it() {
     cluster.oclave(&["slices", "end", &slice.id.to_string()]).succeeds();
     program.process.line("oclave:");
     program.fails("compute 0");
-    assert_eq!(program.remarks(), ["lost device node/0: admin ended the slice"]);
+    assert_eq!(program.remarks(), ["lost node/0: admin ended the slice"]);
     program.quits();
 }
 
@@ -160,6 +160,6 @@ fn a_timeout_takes_the_device_away() {
     let cluster = Cluster::new();
     let mut program = Puppet::new(&cluster, &["--timeout=1ms"]);
     program.does(&["open 0"]).order("compute 0");
-    assert_contains(&program.process.line("oclave:"), "timeout");
+    assert_contains(&program.process.line("oclave:"), "time limit");
     program.fails("compute 0");
 }

@@ -7,6 +7,7 @@ mod cluster;
 mod error;
 mod relay;
 mod settings;
+mod threads;
 
 pub use address::Address;
 pub use calls::{DeviceFilter, JobFilter};
@@ -14,3 +15,4 @@ pub use client::Client;
 pub use cluster::{Cluster, Lease, Wish};
 pub use error::Error;
 pub use settings::{SignedIn, config_folder};
+pub use threads::without_signals;

@@ -5,7 +5,6 @@ use std::{
     net::{Shutdown, TcpStream},
     os::unix::net::UnixStream,
     sync::{Arc, Mutex},
-    thread,
     time::Duration,
 };
 
@@ -16,6 +15,7 @@ use url::{Host, Position};
 use crate::{
     Client, Error,
     address::{CONNECT_TIMEOUT, provider},
+    threads,
 };
 
 /// The portal answers once the other end has come.
@@ -83,7 +83,7 @@ impl Client {
         let pump = Arc::new(Pump { local: ours, remote, tls: tls.map(Mutex::new) });
         for direction in [Pump::outward, Pump::inward] {
             let pump = Arc::clone(&pump);
-            thread::Builder::new().name("oclave-relay".into()).spawn(move || {
+            threads::spawn("oclave-relay", move || {
                 // However it ends, the stream's users see that it has.
                 _ = direction(&pump);
                 _ = pump.local.shutdown(Shutdown::Both);

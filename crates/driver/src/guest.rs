@@ -3,11 +3,10 @@
 use std::{
     fmt::Display,
     io::{self, Write},
-    mem::MaybeUninit,
-    ptr,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+pub use oclave_client::without_signals;
 use opencl_sys as cl;
 
 use crate::Result;
@@ -52,18 +51,4 @@ pub fn print(text: &[u8]) {
         libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout);
         libc::fflush(stdout);
     }
-}
-
-/// Threads that `spawn` starts take none of the program's signals.
-pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: `sigfillset` fills the first set, and `pthread_sigmask` the second.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let spawned = spawn();
-    // SAFETY: filled above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
-    spawned
 }

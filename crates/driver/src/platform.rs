@@ -35,7 +35,7 @@ impl Platform {
     }
 
     fn find() -> std::result::Result<Shared<Self>, oclave_client::Error> {
-        let cluster = Arc::new(guest::without_signals(Cluster::from_environment)?);
+        let cluster = Arc::new(Cluster::from_environment()?);
         let devices: Vec<_> = cluster.offers().iter().filter_map(|offer| Device::new(&cluster, offer)).collect();
         if devices.is_empty() {
             guest::say("the cluster has no device that this program may use; see `oclave devices`");

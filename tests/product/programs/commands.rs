@@ -2,6 +2,7 @@
 
 use std::{fs, os::unix::process::ExitStatusExt};
 
+use oclave_protocol::api::SliceState;
 use rustix::process::Signal;
 
 use super::{Puppet, START, signal, until_running};
@@ -29,13 +30,21 @@ fn env_survives_a_shell_whatever_its_text() {
     let mut cluster = Cluster::without_nodes();
     let label = "--label=owner=o'neil $HOME `x`";
     cluster.add_node_with("node", |agent| _ = agent.arg(label));
-    let mut env = cluster.oclave(&["env", "--devices=1", label]);
+    let mut env = cluster.oclave(&["env", "--devices=1", "--exclusive", label]);
     let script = env.env("XDG_CACHE_HOME", cluster.home.path("it's a $cache")).succeeds();
-    let mut shell = cluster.home.command("sh");
-    cluster.authorise(&mut shell).args(["-c", &format!("{script}\nexec \"$0\"")]);
-    let mut program = Puppet::under(shell, &cluster.home);
+    let in_shell = || {
+        let mut shell = cluster.home.command("sh");
+        cluster.authorise(&mut shell).args(["-c", &format!("{script}\nexec \"$0\"")]);
+        Puppet::under(shell, &cluster.home)
+    };
+    let mut program = in_shell();
     assert_eq!(program.devices(), 1);
     until_running(&cluster, 1);
+    let mut second = in_shell();
+    second.process.line("oclave: waiting");
+    signal(second.process.pid(), Signal::TERM);
+    assert_eq!(second.process.exit().signal(), Some(Signal::TERM.as_raw()));
+    cluster.slices(Some(SliceState::Waiting)).for_each(|slice| cluster.end_slice(slice.unwrap().id).unwrap());
     program.does(START).quits();
     until_running(&cluster, 0);
 }

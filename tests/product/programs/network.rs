@@ -33,10 +33,23 @@ fn a_link_is_direct_or_else_relayed_and_a_lost_network_ends_its_slice() {
         until_running(&cluster, 1);
         ip("link set eth0 down");
         program.fails("compute 0");
-        assert_eq!(program.remarks(), ["lost device far/0: the connection to its node was lost"]);
+        assert_eq!(program.remarks(), ["lost far/0: the connection to its node was lost"]);
         until_running(&cluster, 0);
         ip("link set eth0 up");
         // As behind a firewall, packets to the node vanish.
         ip("neighbour replace 10.77.0.1 dev eth0 lladdr 02:00:00:00:00:01 nud permanent");
     }
+}
+
+#[test]
+fn the_node_of_oclave_up_is_reached_directly_from_other_hosts() {
+    if !runs_in_testnet() {
+        return;
+    }
+    let (lab, desk) = (Home::new(), Home::new());
+    let mut up = Service::start(on("h1", &lab, &["up", "--listen=0.0.0.0:8642", "--url=https://10.77.0.1:8642"]));
+    let link = up.line("Sign in");
+    up.line("Ready");
+    on("h2", &desk, &["login", &link]).succeeds();
+    assert_contains(&on("h2", &desk, &["doctor"]).succeeds(), "at 10.77.0.1:");
 }

@@ -32,6 +32,8 @@ struct Held {
     device: String,
     tether: Tether,
     started: AtomicBool,
+    /// The portal may say so a moment before the tether closes.
+    ended: AtomicBool,
     /// How many failures of workers have been accounted for.
     failures_told: AtomicU32,
 }
@@ -43,7 +45,7 @@ impl Lease {
         let access = slice.access.ok_or_else(|| failure(reason))?;
         let tether = Tether::new(client.clone(), slice.id, access).map_err(failure)?;
         let (started, failures_told) = ((slice.state == SliceState::Running).into(), slice.worker_failures.into());
-        Ok(Self(Arc::new(Held { client, id: slice.id, device, tether, started, failures_told })))
+        Ok(Self(Arc::new(Held { client, id: slice.id, device, tether, started, ended: false.into(), failures_told })))
     }
 
     pub fn id(&self) -> SliceId {
@@ -95,7 +97,7 @@ impl Lease {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.0.tether.is_lost()
+        self.0.ended.load(Relaxed) || self.0.tether.is_lost()
     }
 
     /// For a link that broke: why the slice ended, or why a worker has died since the last call.
@@ -103,6 +105,7 @@ impl Lease {
         let (client, deadline) = (self.0.client.within(NEWS_TIME), Instant::now() + NEWS_TIME);
         while let Ok(slice) = client.slice(self.0.id, Duration::ZERO) {
             if slice.state == SliceState::Ended {
+                self.0.ended.store(true, Relaxed);
                 return slice.reason;
             }
             if self.0.failures_told.fetch_max(slice.worker_failures, Relaxed) < slice.worker_failures {

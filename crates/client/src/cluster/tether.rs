@@ -6,14 +6,13 @@ use std::{
     os::{fd::OwnedFd, unix::net::UnixStream},
     process,
     sync::{Arc, Mutex, PoisonError},
-    thread,
     time::Duration,
 };
 
 use oclave_link::{Knock, Purpose, Socket, WeakSocket};
 use oclave_protocol::{SliceId, api::Access};
 
-use crate::{Client, settings::variable};
+use crate::{Address, Client, settings::variable, threads};
 
 /// A node that takes longer is behind a firewall, most likely. There is time for one lost packet.
 const DIRECT_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -38,7 +37,7 @@ struct Door {
 impl Tether {
     pub fn new(client: Client, slice: SliceId, access: Access) -> io::Result<Self> {
         let addresses = match variable("OCLAVE_LINK").as_deref() {
-            None | Some("tcp") => access.addresses.clone(),
+            None | Some("tcp") => addresses(client.address(), &access),
             Some("relay") => Vec::new(),
             Some(other) => return Err(io::Error::other(format!("OCLAVE_LINK is {other:?}; use tcp or relay"))),
         };
@@ -49,7 +48,7 @@ impl Tether {
 
         let (socket, links) = (Socket::new(stream.try_clone()?), Arc::new(Mutex::new(Some(Vec::new()))));
         let watched = Arc::clone(&links);
-        thread::Builder::new().name("oclave-tether".into()).spawn(move || {
+        threads::spawn("oclave-tether", move || {
             // Nothing is ever sent, so this returns when the connection ends.
             _ = (&stream).read_exact(&mut [0]);
             let links = watched.lock().unwrap_or_else(PoisonError::into_inner).take();
@@ -75,6 +74,14 @@ impl Tether {
         links.push(socket.downgrade());
         Ok(socket)
     }
+}
+
+/// A node that reaches the portal by loopback is on the portal's machine, and may listen beyond it.
+fn addresses(portal: &Address, access: &Access) -> Vec<SocketAddr> {
+    let local = access.addresses.iter().filter(|node| node.ip().is_loopback() && !portal.is_loopback());
+    let beside_portal = local
+        .filter_map(|node| Some(SocketAddr::new(portal.url.socket_addrs(|| None).ok()?.first()?.ip(), node.port())));
+    beside_portal.chain(access.addresses.iter().copied()).collect()
 }
 
 impl Drop for Tether {
