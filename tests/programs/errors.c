@@ -91,7 +91,8 @@ static void kernels(void) {
     OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, SIZES(8), SIZES(4), NO_EVENTS));
     EQUAL(int_at(queue, out, 0), 3);
 
-    cl_kernel scalar = compiled("kernel void k(int n) {}");
+    cl_kernel scalar = kernel_of(built(from_source("kernel void k(int n) {}"), "-w"));
+    EQUAL(clGetKernelArgInfo(scalar, 0, CL_KERNEL_ARG_NAME, 0, NULL, NULL), CL_KERNEL_ARG_INFO_NOT_AVAILABLE);
     EQUAL(clSetKernelArg(scalar, 0, 8, three), CL_INVALID_ARG_SIZE);
 }
 

@@ -38,6 +38,7 @@ pub struct Device {
 /// The answers that launches are checked against.
 pub struct Limits {
     pub work_items: [usize; 3],
+    pub work_group: usize,
     pub global_size: usize,
     pub local_memory: u64,
     /// In bytes, of a sub-buffer's offset.
@@ -60,6 +61,7 @@ impl Device {
         let work_items: Vec<usize> = answers.list(cl::CL_DEVICE_MAX_WORK_ITEM_SIZES);
         let limits = Limits {
             work_items: [0, 1, 2].map(|axis| work_items.get(axis).copied().unwrap_or(1)),
+            work_group: answers.get(cl::CL_DEVICE_MAX_WORK_GROUP_SIZE),
             global_size: if answers.get::<u32>(cl::CL_DEVICE_ADDRESS_BITS) == 32 { u32::MAX as _ } else { usize::MAX },
             local_memory: answers.get(cl::CL_DEVICE_LOCAL_MEM_SIZE),
             alignment: (answers.get::<u32>(cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN) as usize / 8).max(1),

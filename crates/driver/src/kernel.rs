@@ -3,7 +3,7 @@ pub mod launch;
 
 use std::{
     ffi::{CStr, c_void},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::AtomicUsize},
 };
 
 use oclave_runtime::{self as runtime, link::KernelInfo};
@@ -15,7 +15,7 @@ use crate::{
     device::Device,
     ffi::{Info, Kind, Listing, Object, Shared, Tag},
     lock,
-    program::{Program, State},
+    program::{Permissions, Program, State, Target},
     require,
 };
 
@@ -33,7 +33,9 @@ pub struct Kernel {
 struct Variant {
     program: runtime::Program,
     index: usize,
-    uneven_work_groups: bool,
+    permissions: Permissions,
+    /// The largest work-group that is known to launch. A vendor may take more than its query says.
+    proven_work_group: Arc<AtomicUsize>,
 }
 
 impl Kind for Kernel {
@@ -49,14 +51,11 @@ impl Variant {
 impl Kernel {
     fn new(program: &Object<Program>, state: &State, name: &[u8]) -> Result<Shared<Self>> {
         state.executable()?;
-        let variant = |target: &crate::program::Target| {
+        let variant = |target: &Target| {
             let built = target.executable()?;
             let index = built.info().kernels.iter().position(|kernel| kernel.name.as_bytes() == name)?;
-            Some(Variant {
-                program: built.clone(),
-                index,
-                uneven_work_groups: program.allows_uneven_work_groups(target),
-            })
+            let proven_work_group = Arc::new(built.info().kernels[index].largest_work_group.into());
+            Some(Variant { program: built.clone(), index, permissions: program.permissions(target), proven_work_group })
         };
         let variants: Vec<_> = state.targets.iter().map(variant).collect();
         let count = variants.iter().flatten().next().ok_or(cl::CL_INVALID_KERNEL_NAME)?.info().parameters.len();

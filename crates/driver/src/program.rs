@@ -50,7 +50,7 @@ pub struct State {
 #[derive(Default)]
 pub struct Target {
     stage: Stage,
-    options: String,
+    options: Option<String>,
     /// The one that the program was made from, or that has been fetched.
     binary: Option<Arc<Binary>>,
 }
@@ -89,15 +89,27 @@ impl Program {
         self.context.index_of(device).ok().filter(|index| self.devices.contains(index)).ok_or(cl::CL_INVALID_DEVICE)
     }
 
-    /// Whether its last build allows work-groups that do not divide the range, as far as can be told.
-    pub fn allows_uneven_work_groups(&self, target: &Target) -> bool {
-        let has = |prefix| target.options.split_whitespace().any(|option| option.starts_with(prefix));
-        let modern = !matches!(self.origin, Origin::Source(_))
-            || has("-cl-std=CL2")
-            || has("-cl-std=CL3")
-            || has("-cl-std=CLC++");
-        modern && !has("-cl-uniform-work-group-size")
+    /// Only a source's options are known: what was made otherwise gets the benefit of the doubt.
+    pub fn permissions(&self, target: &Target) -> Permissions {
+        let has = |prefix| {
+            target.options.iter().flat_map(|all| all.split_whitespace()).any(|option| option.starts_with(prefix))
+        };
+        let unknown = !matches!(self.origin, Origin::Source(_));
+        let modern = unknown || has("-cl-std=CL2") || has("-cl-std=CL3") || has("-cl-std=CLC++");
+        Permissions {
+            uneven_work_groups: modern && !has("-cl-uniform-work-group-size"),
+            // With no options at all, PoCL answers too.
+            argument_info: unknown || target.options.is_none() || has("-cl-kernel-arg-info"),
+        }
     }
+}
+
+/// What a build's options allow its kernels.
+#[derive(Clone, Copy)]
+pub struct Permissions {
+    /// Work-groups that do not divide the range.
+    pub uneven_work_groups: bool,
+    pub argument_info: bool,
 }
 
 impl State {

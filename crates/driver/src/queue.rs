@@ -6,7 +6,7 @@ use std::{
     },
 };
 
-use oclave_runtime::{self as runtime, Failure, Order, Work, link::Watch};
+use oclave_runtime::{self as runtime, Failure, Order, Progress, Work, link::Watch};
 use opencl_sys as cl;
 
 use crate::{
@@ -85,6 +85,14 @@ impl Queue {
     }
 }
 
+/// Whether a call waits for its command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wait {
+    Never,
+    UnlessHeld,
+    Always,
+}
+
 impl Object<Queue> {
     /// `command` is its `CL_COMMAND_*`.
     pub fn enqueue(&self, command: u32, work: Work, events: Events) -> Result {
@@ -92,13 +100,22 @@ impl Object<Queue> {
     }
 
     pub fn submit(&self, command: u32, blocking: bool, work: Work, events: Events) -> Result {
-        self.add(command, blocking, events, |running, after, watch| running.enqueue(work, after, watch))
+        self.add_work(command, if blocking { Wait::Always } else { Wait::Never }, work, events)
+    }
+
+    /// For work that the vendor may refuse: waits for its verdict, unless that could take for ever.
+    pub fn try_out(&self, command: u32, work: Work, events: Events) -> Result {
+        self.add_work(command, Wait::UnlessHeld, work, events)
+    }
+
+    fn add_work(&self, command: u32, wait: Wait, work: Work, events: Events) -> Result {
+        self.add(command, wait, events, |running, after, watch| running.enqueue(work, after, watch))
     }
 
     fn add(
         &self,
         command: u32,
-        blocking: bool,
+        wait: Wait,
         events: Events,
         add: impl FnOnce(&runtime::Queue, &[runtime::Event], Watch) -> runtime::Event,
     ) -> Result {
@@ -106,11 +123,11 @@ impl Object<Queue> {
         let after: Vec<_> = events.after.iter().map(|event| event.fate.clone()).collect();
         let watch = match &events.event {
             Some(_) if self.flags.load(Relaxed) & cl::CL_QUEUE_PROFILING_ENABLE != 0 => Watch::Times,
-            None if !blocking => Watch::Nothing,
+            None if wait == Wait::Never => Watch::Nothing,
             _ => Watch::End,
         };
         let fate = add(self.running()?, &after, watch);
-        if blocking {
+        if wait == Wait::Always || (wait == Wait::UnlessHeld && fate.progress() != Progress::Held) {
             self.wait_for(&fate)?;
         }
         if let Some(out) = events.event {
@@ -194,11 +211,11 @@ fn if_used(queue: &Queue, act: impl FnOnce(&runtime::Queue) -> std::result::Resu
 }
 
 pub fn marker(queue: &Object<Queue>, events: Events) -> Result {
-    queue.add(cl::CL_COMMAND_MARKER, false, events, runtime::Queue::marker)
+    queue.add(cl::CL_COMMAND_MARKER, Wait::Never, events, runtime::Queue::marker)
 }
 
 pub fn barrier(queue: &Object<Queue>, events: Events) -> Result {
-    queue.add(cl::CL_COMMAND_BARRIER, false, events, runtime::Queue::barrier)
+    queue.add(cl::CL_COMMAND_BARRIER, Wait::Never, events, runtime::Queue::barrier)
 }
 
 pub fn marker_after_all(queue: &Object<Queue>, event: Out<*mut c_void>) -> Result {

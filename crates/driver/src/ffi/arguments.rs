@@ -74,11 +74,10 @@ impl FromC<(*const c_void, usize)> for &[u8] {
     }
 }
 
-/// A null string is an empty one.
-impl FromC<*const c_char> for Cow<'_, str> {
+impl FromC<*const c_char> for Option<Cow<'_, str>> {
     unsafe fn from_c(text: *const c_char) -> Result<Self> {
-        // SAFETY: the caller's strings end in NUL.
-        Ok(if text.is_null() { "".into() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy() })
+        // SAFETY: passed on from the caller.
+        Ok(unsafe { <&CStr>::from_c(text) }.ok().map(CStr::to_string_lossy))
     }
 }
 

@@ -114,7 +114,12 @@ pub fn local_memory(kernel: &KernelInfo, arguments: &[Option<Slot>]) -> u64 {
 }
 
 pub fn info(kernel: &Object<Kernel>, index: u32, name: u32, info: Info) -> Result {
-    let declared = parameter(kernel, index)?.declaration.as_ref().ok_or(cl::CL_KERNEL_ARG_INFO_NOT_AVAILABLE)?;
+    let offered = kernel.variants.iter().flatten().any(|variant| variant.permissions.argument_info);
+    let declared = parameter(kernel, index)?
+        .declaration
+        .as_ref()
+        .filter(|_| offered)
+        .ok_or(cl::CL_KERNEL_ARG_INFO_NOT_AVAILABLE)?;
     match name {
         cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER => info.one(declared.address_qualifier),
         cl::CL_KERNEL_ARG_ACCESS_QUALIFIER => info.one(declared.access_qualifier),

@@ -1,3 +1,5 @@
+use std::sync::atomic::Ordering::Relaxed;
+
 use oclave_runtime::{
     self as runtime, Work,
     link::{Argument, Range},
@@ -38,15 +40,15 @@ impl FromC<RawRange> for Range {
 }
 
 pub fn range(queue: &Object<Queue>, kernel: &Object<Kernel>, range: Range, events: Events) -> Result {
-    queue.enqueue(cl::CL_COMMAND_NDRANGE_KERNEL, prepare(queue, kernel, range)?, events)
+    launch(queue, cl::CL_COMMAND_NDRANGE_KERNEL, kernel, range, events)
 }
 
 pub fn task(queue: &Object<Queue>, kernel: &Object<Kernel>, events: Events) -> Result {
     let range = Range { dimensions: 1, offset: [0; 3], global: [1; 3], local: Some([1; 3]) };
-    queue.enqueue(cl::CL_COMMAND_TASK, prepare(queue, kernel, range)?, events)
+    launch(queue, cl::CL_COMMAND_TASK, kernel, range, events)
 }
 
-fn prepare(queue: &Queue, kernel: &Kernel, mut range: Range) -> Result<Work> {
+fn launch(queue: &Object<Queue>, command: u32, kernel: &Kernel, mut range: Range, events: Events) -> Result {
     queue.shares(&kernel.program.context)?;
     let variant = kernel.variants[queue.index].as_ref().ok_or(cl::CL_INVALID_PROGRAM_EXECUTABLE)?;
     let device = queue.device();
@@ -60,12 +62,17 @@ fn prepare(queue: &Queue, kernel: &Kernel, mut range: Range) -> Result<Work> {
     drop(slots);
 
     if range.global.contains(&0) {
-        return Ok(Work::Marker);
+        return queue.enqueue(command, Work::Marker, events);
     }
     range.local = range.local.or(variant.info().required_work_group);
     check_range(&range, variant, &device.limits)?;
     require(local_memory <= device.limits.local_memory, cl::CL_OUT_OF_RESOURCES)?;
-    Ok(Work::Launch { program: variant.program.clone(), kernel: variant.index as u32, range, arguments })
+    let work = Work::Launch { program: variant.program.clone(), kernel: variant.index as u32, range, arguments };
+    let items = range.local.map_or(0, |local| local.into_iter().product());
+    if items <= variant.proven_work_group.load(Relaxed) {
+        return queue.enqueue(command, work, events);
+    }
+    queue.try_out(command, work, events).map(|()| variant.proven_work_group.store(items, Relaxed))
 }
 
 fn capture(slot: &Slot, device: &Device) -> Result<Argument<runtime::Memory>> {
@@ -84,8 +91,8 @@ fn check_range(range: &Range, variant: &Variant, limits: &Limits) -> Result {
     require((0..3).all(|axis| range.offset[axis] <= limits.global_size - global[axis]), cl::CL_INVALID_GLOBAL_OFFSET)?;
     let Some(local) = range.local else { return Ok(()) };
     require((0..3).all(|axis| local[axis] <= limits.work_items[axis]), cl::CL_INVALID_WORK_ITEM_SIZE)?;
-    let uneven = variant.uneven_work_groups && limits.uneven_work_groups;
-    let fits = (1..=kernel.largest_work_group).contains(&local.into_iter().fold(1, usize::saturating_mul))
+    let uneven = variant.permissions.uneven_work_groups && limits.uneven_work_groups;
+    let fits = (1..=limits.work_group).contains(&local.into_iter().fold(1, usize::saturating_mul))
         && kernel.required_work_group.is_none_or(|required| required == local)
         && (uneven || (0..3).all(|axis| global[axis].is_multiple_of(local[axis])))
         && local[range.dimensions.into()..].iter().all(|&size| size == 1);

@@ -53,24 +53,24 @@ impl FromC<(u32, *const *mut c_void, *mut *const c_char)> for Headers {
 pub fn build(
     program: &Object<Program>,
     devices: Vec<&Object<Device>>,
-    options: Cow<str>,
+    options: Option<Cow<str>>,
     notify: Option<Notify>,
 ) -> Result {
     require(!matches!(program.origin, Origin::Link), cl::CL_INVALID_OPERATION)?;
     let step = Step { recipe: Recipe::Executable, failure: cl::CL_BUILD_PROGRAM_FAILURE };
-    step.run(program, &devices, &options, Headers::default(), notify)
+    step.run(program, &devices, options.as_deref(), Headers::default(), notify)
 }
 
 pub fn compile(
     program: &Object<Program>,
     devices: Vec<&Object<Device>>,
-    options: Cow<str>,
+    options: Option<Cow<str>>,
     headers: Headers,
     notify: Option<Notify>,
 ) -> Result {
     require(matches!(program.origin, Origin::Source(_) | Origin::Il(_)), cl::CL_INVALID_OPERATION)?;
     let step = Step { recipe: Recipe::Object, failure: cl::CL_COMPILE_PROGRAM_FAILURE };
-    step.run(program, &devices, &options, headers, notify)
+    step.run(program, &devices, options.as_deref(), headers, notify)
 }
 
 /// What tells building from compiling.
@@ -84,13 +84,13 @@ impl Step {
         self,
         program: &Object<Program>,
         devices: &[&Object<Device>],
-        options: &str,
+        options: Option<&str>,
         headers: Headers,
         notify: Option<Notify>,
     ) -> Result {
         let indices = choose(devices, |device| program.index_of(device), &program.devices)?;
         let source = if let Origin::Source(text) = &program.origin { String::from_utf8_lossy(text) } else { "".into() };
-        let resolved = includes::resolve(&source, options, &headers.0, read_header);
+        let resolved = includes::resolve(&source, options.unwrap_or_default(), &headers.0, read_header);
         let plan = |index: usize| {
             let Resolved { text, headers, options } = resolved
                 .as_ref()
@@ -114,7 +114,7 @@ impl Step {
 pub fn link(
     context: &Object<Context>,
     devices: Vec<&Object<Device>>,
-    options: Cow<str>,
+    options: Option<Cow<str>>,
     inputs: Vec<&Object<Program>>,
     notify: Option<Notify>,
 ) -> Result<(Shared<Program>, Result)> {
@@ -129,13 +129,16 @@ pub fn link(
         let parts: Vec<_> = inputs.iter().filter_map(|input| input.part(index, &mut kept)).collect();
         if !parts.is_empty() {
             require(parts.len() == inputs.len(), cl::CL_INVALID_OPERATION)?;
-            builds.push((index, Ok(Build { recipe: Recipe::Link(parts), options: options.to_string() })));
+            builds.push((
+                index,
+                Ok(Build { recipe: Recipe::Link(parts), options: options.as_deref().unwrap_or_default().to_owned() }),
+            ));
         }
     }
     require(!builds.is_empty(), cl::CL_INVALID_OPERATION)?;
 
     let program = Program::new(context, Origin::Link, indices);
-    program.begin(&builds.iter().map(|(index, _)| *index).collect::<Vec<_>>(), &options)?;
+    program.begin(&builds.iter().map(|(index, _)| *index).collect::<Vec<_>>(), options.as_deref())?;
     let result = program.make(builds);
     if result.is_err_and(|status| status != cl::CL_LINK_PROGRAM_FAILURE) {
         result?;
@@ -168,13 +171,13 @@ fn read_header(path: &Path) -> Option<(PathBuf, String)> {
 type Plan = std::result::Result<Build, BuildFailure>;
 
 impl Program {
-    fn begin(&self, indices: &[usize], options: &str) -> Result {
+    fn begin(&self, indices: &[usize], options: Option<&str>) -> Result {
         let mut state = self.state();
         let busy = indices.iter().any(|&index| matches!(state.targets[index].stage, Stage::Building));
         require(!busy && Arc::strong_count(&state.attached) == 1, cl::CL_INVALID_OPERATION)?;
         for &index in indices {
             let target = &mut state.targets[index];
-            (target.stage, target.options) = (Stage::Building, options.to_owned());
+            (target.stage, target.options) = (Stage::Building, options.map(str::to_owned));
             target.binary.take_if(|_| !matches!(self.origin, Origin::Binaries));
         }
         Ok(())

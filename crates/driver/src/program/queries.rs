@@ -52,7 +52,7 @@ pub fn build_info(program: &Object<Program>, device: &Object<Device>, name: u32,
     };
     match name {
         cl::CL_PROGRAM_BUILD_STATUS => info.one(status),
-        cl::CL_PROGRAM_BUILD_OPTIONS => info.text(&target.options),
+        cl::CL_PROGRAM_BUILD_OPTIONS => info.text(target.options.as_deref().unwrap_or_default()),
         cl::CL_PROGRAM_BUILD_LOG => info.text(log),
         cl::CL_PROGRAM_BINARY_TYPE => info.one(target.binary_type()),
         cl::CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE => info.one(0_usize),
