@@ -60,6 +60,7 @@ impl Link {
 
 fn provider() -> Arc<CryptoProvider> {
     let cipher_suites = vec![ring::cipher_suite::TLS13_AES_128_GCM_SHA256];
+    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
     Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() })
 }
 

@@ -100,10 +100,14 @@ pub fn saxpy(a: i32) -> Value {
     })
 }
 
-/// Holds its device until it is stopped.
+/// Holds its device for minutes. It does end, since not every GPU can be taken back from a kernel that does not.
 pub fn endless() -> Value {
     json!({
-        "source": "kernel void spin(global volatile int *on) { while (*on) {} }",
+        "source": "kernel void spin(global int *on) {
+            uint x = *on;
+            for (ulong round = 0; round < 100000000000; round++) x = (x ^ x >> 7) * 2654435761u;
+            *on = x;
+        }",
         "buffers": { "on": { "type": "int32", "values": [1] } },
         "steps": [{ "kernel": "spin", "global": [1], "args": ["on"] }],
     })
