@@ -203,7 +203,7 @@ fn a_running_job_shows_its_log_and_load_and_keeps_its_frames_when_cancelled() {
     cluster.until(id, |_| {
         cluster.device("node", 0).unwrap().load.is_some_and(|load| load.busy > 0.5 && load.memory_reserved > 0)
     });
-    cluster.cancel(id).unwrap();
+    cluster.cancel_job(id).unwrap();
 
     let job = cluster.job(id, Duration::from_secs(60)).unwrap();
     assert_eq!((job.state, values(&job, "frame")), (JobState::Cancelled, vec![7.0, 8.0]));
