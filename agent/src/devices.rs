@@ -134,7 +134,7 @@ fn probe_all(launcher: &Launcher) -> (Vec<Device>, Vec<String>) {
                     info,
                     description,
                     locator,
-                }))
+                }));
             }
             Err(error) => problems.push(format!("the OpenCL driver {driver} gave no devices: {error:#}")),
         }

@@ -114,7 +114,7 @@ impl Node {
 
     pub fn obey(self: &Arc<Self>, message: ToAgent) {
         match message {
-            ToAgent::Welcome(joined) => info!("serving {} devices as the node {}", self.devices.len(), joined.name),
+            ToAgent::Welcome(joined) => info!("connected to the portal as the node {}", joined.name),
             ToAgent::Heartbeat => {}
             ToAgent::Run(assignment) => self.attempts.start(self, *assignment),
             ToAgent::Cancel(attempt) => self.attempts.cancel(attempt),

@@ -20,14 +20,6 @@ impl Code {
         let (text, _) = super::read_text(path)?;
         Ok(Self { text, folder: path.parent().unwrap_or(path).into() })
     }
-
-    /// Conditions are not evaluated, so this may name more files than the compiler asks for.
-    fn includes(&self) -> impl Iterator<Item = &str> {
-        self.text.split(['\n', '\r']).filter_map(|line| {
-            let target = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?.trim_start();
-            Some(target.strip_prefix(['"', '<'])?.split_once(['"', '>'])?.0)
-        })
-    }
 }
 
 /// Adds what the source and the `headers` include, and what that includes, by names relative to the source's folder.
@@ -66,8 +58,8 @@ struct Wanted {
 }
 
 fn wanted_by(name: &str, code: &Code) -> Vec<Wanted> {
-    let wanted = |include: &str| Wanted { include: include.into(), by: name.into(), folder: code.folder.clone() };
-    code.includes().map(wanted).collect()
+    let wanted = |include| Wanted { include, by: name.into(), folder: code.folder.clone() };
+    oclave_compiler::includes::included_by(&code.text).map(wanted).collect()
 }
 
 /// `lib/a.h` including `../b.h` means `b.h`. None if that is outside the source's folder.

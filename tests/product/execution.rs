@@ -143,6 +143,7 @@ fn loops_swap_fill_save_and_stop_on_their_condition() {
 
 #[test]
 fn a_long_stream_of_launches_keeps_its_order() {
+    // The kernel is also named like a built-in function, which PoCL renames.
     let job = Cluster::new().succeed(json!({
         "source": "kernel void mix(global uint *state, uint round) { *state = *state * 31 + round; }",
         "buffers": { "state": { "type": "uint32", "shape": [1], "output": true } },

@@ -3,8 +3,8 @@
 mod accounts;
 mod arrays;
 mod browser;
-mod driver;
 mod confinement;
+mod driver;
 mod examples;
 mod execution;
 mod failures;

@@ -118,7 +118,7 @@ pub fn send(client: &Client, path: &str, mut file: &File, stopper: &Stopper) -> 
         file.rewind()?;
         match client.upload(path, file) {
             Err(error) if error.is_transient() && !stopper.is_abandoned() => {
-                thread::sleep(backoff.pause(&error.to_string()))
+                thread::sleep(backoff.pause(&error.to_string()));
             }
             result => return Ok(result?),
         }

@@ -67,7 +67,7 @@ impl Door {
             let permit = UNKNOWN.acquire().await?;
             match self.listener.accept().await.and_then(|(stream, _)| oclave_link::tune(&stream).map(|()| stream)) {
                 Ok(stream) => {
-                    drop(tokio::spawn(greet(Arc::clone(node), stream, permit, |stream| Ok(stream.into_std()?.into()))))
+                    tokio::spawn(greet(Arc::clone(node), stream, permit, |stream| Ok(stream.into_std()?.into())));
                 }
                 // Out of descriptors, most likely, which passes.
                 Err(_) => sleep(Duration::from_millis(50)).await,

@@ -76,6 +76,17 @@ pub fn resolve(
     }
 }
 
+/// The files that `text` itself names in an `#include`.
+pub fn included_by(text: &str) -> impl Iterator<Item = String> {
+    let includes = directives(text.trim_start_matches('\u{feff}')).into_iter().filter(|it| it.name == "include");
+    includes.filter_map(|directive| file_name(&directive.rest).map(str::to_owned))
+}
+
+fn file_name(operand: &str) -> Option<&str> {
+    let between = |open, close| Some(operand.strip_prefix(open)?.split_once(close)?.0);
+    between('"', '"').or(between('<', '>'))
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Location {
     Embedded(PathBuf),
@@ -154,9 +165,8 @@ impl<R: FnMut(&Path) -> Option<(PathBuf, String)>> Search<'_, R> {
         let (mut names, mut pending) = (HashSet::new(), vec![operand.to_owned()]);
         for _ in 0..MOST_EXPANSIONS {
             let Some(operand) = pending.pop() else { break };
-            let between = |open, close| Some(operand.strip_prefix(open)?.split_once(close)?.0);
             let (name, rest) = identifier(&operand);
-            if let Some(name) = between('"', '"').or(between('<', '>')) {
+            if let Some(name) = file_name(&operand) {
                 names.insert((name.to_owned(), operand.starts_with('"')));
             } else if let Some(argument) = rest.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
                 // In an `#include`, a macro with a parameter is nearly always one that makes a string of it.

@@ -25,6 +25,8 @@ pub fn create(program: cl_program, device: Device, known: &[KernelInfo]) -> Resu
     let kernels: Vec<_> = created.into_iter().map(|kernel| unsafe { Owned::new(kernel, release_kernel) }).collect();
     let described = kernels.into_iter().map(|kernel| {
         let name = cl::text(&get_kernel_data(kernel.get(), CL_KERNEL_FUNCTION_NAME)?);
+        // PoCL renames a kernel that is called like a built-in function, such as `step` or `normalize`.
+        let name = name.strip_prefix("_cl_").map_or(name.clone(), str::to_owned);
         let info = match known.iter().find(|known| known.name == name) {
             Some(known) => known.clone(),
             None => describe(kernel.get(), device, name)?,
