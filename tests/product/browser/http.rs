@@ -157,7 +157,7 @@ fn each_role_sees_only_its_own() {
     assert_contains(&bob.get(&format!("/live/jobs/{id}")).body_mut().read_to_string().unwrap(), "you have no job");
     assert_page(bob.get("/jobs"), 200, "No jobs");
     assert_page(vera.get("/"), 200, "node/0");
-    for path in ["/jobs", "/jobs/new", "/users"] {
+    for path in ["/jobs", "/jobs/new", "/slices", "/users"] {
         assert_page(vera.get(path), 403, "ask an admin");
     }
     for path in ["/", "/nodes/node/remove", "/nodes/node/unconfined/true", "/users/admin/link", "/users/ada"] {
@@ -203,4 +203,24 @@ fn older_jobs_are_on_the_next_page() {
     assert_page(admin.get("/jobs?state=queued"), 200, &format!("?state=queued&#38;cursor={}", ids[1]));
     assert_page(admin.get(&format!("/jobs?state=queued&cursor={}", ids[1])), 200, &format!("job-{}", ids[0]));
     assert_page(admin.get("/jobs?state=failed"), 200, "No failed jobs");
+}
+
+#[test]
+fn a_slice_is_shown_as_text_to_its_owner_and_admins_who_can_end_it() {
+    let cluster = Cluster::new();
+    let owner = cluster.user("ada", Role::User);
+    cluster.user("bob", Role::User);
+    let [admin, bob] = ["admin", "bob"].map(|name| Visitor::signed_in(&cluster, name));
+    let wish = oclave_client::Wish { program: "<b>solver".into(), ..Default::default() };
+    let program = oclave_client::Cluster::new(&owner, wish, |_| {}).unwrap();
+    let lease = program.open(&program.offers()[0]).unwrap();
+    lease.start(false, |_| {}).unwrap();
+    for path in ["/slices", "/", "/devices/node/0"] {
+        assert_page(admin.get(path), 200, "&#60;b&#62;solver");
+    }
+    assert_page(bob.get("/slices"), 200, "No active slices");
+    let end = format!("/slices/{}/end", lease.id());
+    assert_page(bob.post(&end, ""), 404, "no slice");
+    admin.post(&end, "");
+    assert_page(admin.get("/slices?state=ended"), 200, "Admin ended the slice");
 }
