@@ -77,9 +77,9 @@ fn a_slice_ends_with_its_program_but_outlives_a_pause_and_the_portal() {
         assert!(program.does(&["compute 0"]).remarks().is_empty());
         let children = program.process.descendants();
         if index % 2 == 0 {
-            program.quits()
+            program.quits();
         } else {
-            program.process.kill()
+            program.process.kill();
         }
         until_running(&cluster, 3 - index);
         eventually("the program to end", || (!children.iter().any(|&pid| is_running(pid))).then_some(()));
