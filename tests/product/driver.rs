@@ -58,6 +58,7 @@ fn one_context_spans_two_nodes() {
     let mut cluster = Cluster::new();
     cluster.add_node("other");
     passes(&cluster, "two_nodes", &[]);
+    passes(&cluster, "shuffled", &[]);
 }
 
 #[test]

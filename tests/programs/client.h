@@ -6,6 +6,7 @@
 #define CL_USE_DEPRECATED_OPENCL_1_1_APIS
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -97,4 +98,13 @@ static inline int int_at(cl_command_queue on, cl_mem buffer, size_t index) {
     int value = -1;
     OK(clEnqueueReadBuffer(on, buffer, CL_TRUE, index * sizeof value, sizeof value, &value, NO_EVENTS));
     return value;
+}
+
+// Gives each thread its number, and waits for them all.
+static inline void in_threads(size_t count, void *(*run)(void *)) {
+    pthread_t threads[count];
+    for (size_t index = 0; index < count; index++)
+        OK(pthread_create(&threads[index], NULL, run, (void *)index));
+    for (size_t index = 0; index < count; index++)
+        OK(pthread_join(threads[index], NULL));
 }

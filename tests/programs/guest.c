@@ -1,6 +1,5 @@
 // The driver in a process that has threads, signals, children and output of its own.
 #include "client.h"
-#include <pthread.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -31,11 +30,7 @@ static void *add_up(void *number) {
 
 static void threads(void) {
     adding = built(from_source("kernel void k(global int *sum, global int *term) { *sum += *term; }"), NULL);
-    pthread_t threads[THREADS];
-    for (size_t index = 0; index < THREADS; index++)
-        OK(pthread_create(&threads[index], NULL, add_up, (void *)index));
-    for (size_t index = 0; index < THREADS; index++)
-        OK(pthread_join(threads[index], NULL));
+    in_threads(THREADS, add_up);
 }
 
 // Were it delivered to one of the driver's threads, the signal would end the process.
