@@ -48,11 +48,12 @@ pub enum Order {
         plan: Box<Plan>,
         inputs: Vec<(ArrayId, Option<Bytes>)>,
     },
-    /// Followed by a program's socket.
+    /// Followed by a socket for each lane of a program's link.
     Serve {
         identity: Identity,
         pass: Secret,
         memory_limit: Option<u64>,
+        lanes: usize,
     },
     /// The program's slice has been granted: it may do more than build.
     Start,

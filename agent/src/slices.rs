@@ -12,7 +12,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use oclave_link::{Identity, Socket};
+use itertools::Itertools;
+use oclave_link::{Identity, Lane, Socket};
 use oclave_protocol::{
     SliceId, Span,
     control::{FromAgent, SliceLoad, SliceOrder, TETHER_TIME},
@@ -38,6 +39,7 @@ struct Slice {
     order: SliceOrder,
     identity: Identity,
     gauge: Arc<Gauge>,
+    arriving: Mutex<Vec<(Lane, OwnedFd)>>,
     state: watch::Sender<State>,
 }
 
@@ -66,7 +68,7 @@ impl Slices {
         };
         let certificate = identity.certificate.clone().into();
         let state = watch::Sender::new(State { started: order.started, ..State::default() });
-        let slice = Arc::new(Slice { order, identity, gauge: Arc::default(), state });
+        let slice = Arc::new(Slice { order, identity, gauge: Arc::default(), arriving: Mutex::default(), state });
         lock(&self.0).insert(id, Arc::clone(&slice));
         node.tell(FromAgent::Opened { slice: id, certificate });
 
@@ -163,8 +165,23 @@ impl Slice {
         self.state.send_modify(|state| state.tethers -= 1);
     }
 
-    /// Hands a connection to a fresh worker.
-    fn link(self: Arc<Self>, node: Arc<Node>, socket: OwnedFd) {
+    /// Keeps a link's connections until all have come.
+    fn add_lane(self: Arc<Self>, node: Arc<Node>, lane: Lane, socket: OwnedFd) {
+        let mut arriving = lock(&self.arriving);
+        // Those of a link that never came whole give way in time.
+        if arriving.len() == MOST_LINKS {
+            arriving.remove(0);
+        }
+        arriving.push((lane, socket));
+        let is_sibling = |other: &Lane| (other.link, other.of) == (lane.link, lane.of);
+        if arriving.iter().filter(|(other, _)| is_sibling(other)).count() == usize::from(lane.of) {
+            let lanes = arriving.extract_if(.., |(other, _)| is_sibling(other)).sorted_by_key(|(lane, _)| lane.number);
+            Arc::clone(&self).link(node, Socket::with_lanes(lanes.map(|(_, socket)| socket).collect()));
+        }
+    }
+
+    /// Hands a link to a fresh worker.
+    fn link(self: Arc<Self>, node: Arc<Node>, socket: Socket) {
         let admitted = self.state.send_if_modified(|state| {
             let admitted = state.ended.is_none() && state.links < MOST_LINKS;
             state.links += usize::from(admitted);
@@ -176,14 +193,14 @@ impl Slice {
                 if let Some(reason) = self.serve(&node, &socket) {
                     node.tell(FromAgent::WorkerFailed { slice: self.order.id, reason });
                 }
-                Socket::new(socket).shut_down();
+                socket.shut_down();
                 self.state.send_modify(|state| state.links -= 1);
             });
         }
     }
 
     /// Returns when the worker is gone, with what went wrong if anything did.
-    fn serve(&self, node: &Node, socket: &OwnedFd) -> Option<String> {
+    fn serve(&self, node: &Node, socket: &Socket) -> Option<String> {
         let SliceOrder { device, user, ref pass, memory, .. } = self.order;
         let mut worker = match node.workers.fresh(device, user) {
             Ok(worker) => worker,
@@ -191,9 +208,10 @@ impl Slice {
         };
         worker.process.tap.feed(&self.gauge);
         let channel = Arc::clone(&worker.process.channel);
-        let order = Order::Serve { identity: self.identity.clone(), pass: pass.clone(), memory_limit: memory };
+        let (identity, lanes) = (self.identity.clone(), socket.lanes().collect_vec());
+        let order = Order::Serve { identity, pass: pass.clone(), memory_limit: memory, lanes: lanes.len() };
         // If it has died, the wait for its reports says how.
-        let _ = channel.send_with_files(&order, &[socket.as_fd()]);
+        let _ = channel.send_with_files(&order, &lanes.iter().map(AsFd::as_fd).collect_vec());
         self.state.send_modify(|state| {
             match (&state.ended, state.started) {
                 (Some(_), _) => channel.close(),

@@ -78,8 +78,9 @@ fn obey(agent: &Arc<Agent>) -> Result<()> {
     agent.channel.send(&Report::Ready)?;
 
     match agent.channel.receive(None)? {
-        Order::Serve { identity, pass, memory_limit } => {
-            let socket = Socket::new(agent.channel.receive_file()?);
+        Order::Serve { identity, pass, memory_limit, lanes } => {
+            let lanes = (0..lanes).map(|_| agent.channel.receive_file().map(Into::into));
+            let socket = Socket::with_lanes(lanes.collect::<Result<_, _>>()?);
             let started = Arc::new(Once::new());
             let terms = Terms { memory_limit, started: Some(Arc::clone(&started)) };
             agent.serve(backend, terms, move || Link::accept(socket, &identity, pass.reveal().as_bytes()));

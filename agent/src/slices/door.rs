@@ -111,7 +111,7 @@ async fn greet<S: AsyncRead + AsyncWrite + Unpin>(
         node.slices.get(SliceId(knock.slice)).filter(|slice| knock.proves(slice.order.pass.reveal().as_bytes()));
     match (slice, knock.purpose) {
         (None, _) => stream.write_u8(Knock::REFUSED).await?,
-        (Some(slice), Purpose::Link) => slice.link(node, detach(stream)?),
+        (Some(slice), Purpose::Link(lane)) => slice.add_lane(node, lane, detach(stream)?),
         (Some(slice), Purpose::Tether) => {
             let lost = async {
                 stream.write_u8(Knock::ACCEPTED).await?;

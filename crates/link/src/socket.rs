@@ -14,21 +14,46 @@ use rustix::{
 /// A connected stream socket that is safe inside someone else's process: it raises no `SIGPIPE`
 /// and shrugs off their signals. Only its `wait_*` methods block.
 #[derive(Clone, Debug)]
-pub struct Socket(Arc<OwnedFd>);
+pub struct Socket {
+    /// The sockets of all of a link's lanes, which end together.
+    all: Arc<[OwnedFd]>,
+    own: usize,
+}
+
+/// Does not keep its socket open.
+pub struct WeakSocket(Weak<[OwnedFd]>);
+
+impl WeakSocket {
+    pub fn upgrade(&self) -> Option<Socket> {
+        self.0.upgrade().map(|all| Socket { all, own: 0 })
+    }
+}
 
 impl Socket {
     pub fn new(socket: impl Into<OwnedFd>) -> Self {
-        Self(Arc::new(socket.into()))
+        Self::with_lanes(vec![socket.into()])
+    }
+
+    /// The first of a link's sockets, with the others.
+    pub fn with_lanes(all: Vec<OwnedFd>) -> Self {
+        assert!(!all.is_empty(), "a link has a lane");
+        Self { all: all.into(), own: 0 }
+    }
+
+    pub fn lanes(&self) -> impl Iterator<Item = Self> {
+        (0..self.all.len()).map(|own| Self { all: Arc::clone(&self.all), own })
     }
 
     pub fn downgrade(&self) -> WeakSocket {
-        WeakSocket(Arc::downgrade(&self.0))
+        WeakSocket(Arc::downgrade(&self.all))
     }
 
-    /// Ends the connection and wakes whoever waits on it.
+    /// Ends the connections and wakes whoever waits on them.
     pub fn shut_down(&self) {
-        // It can only fail if the connection has ended already.
-        let _ = net::shutdown(self, Shutdown::Both);
+        for socket in &*self.all {
+            // It can only fail if the connection has ended already.
+            let _ = net::shutdown(socket, Shutdown::Both);
+        }
     }
 
     /// May return early.
@@ -68,16 +93,7 @@ impl Socket {
 
 impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
-
-/// Does not keep its socket open.
-pub struct WeakSocket(Weak<OwnedFd>);
-
-impl WeakSocket {
-    pub fn upgrade(&self) -> Option<Socket> {
-        self.0.upgrade().map(Socket)
+        self.all[self.own].as_fd()
     }
 }
 

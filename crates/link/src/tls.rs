@@ -4,7 +4,8 @@
 use std::{
     io::{self, IoSlice, Read, Write},
     ops::Range,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -16,12 +17,15 @@ use rustls::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Link, Socket};
+use crate::{
+    Link, Socket,
+    lane::{Crew, Inlet, Outlet},
+};
 
 const SERVER_NAME: &str = "worker.oclave.invalid";
 const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
 /// Bytes to a system call: few enough to stay in the processor's cache from cipher to socket.
-const BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 128 << 10;
 
 /// The throwaway key and certificate of one slice's workers, in DER.
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,22 +44,53 @@ impl Identity {
 impl Link {
     /// The client's end. A wrong `pass` shows as a link that the worker closes.
     pub fn connect(socket: Socket, certificate: &[u8], pass: &[u8]) -> io::Result<Self> {
-        let mut link = handshake(socket, client(certificate).map_err(io::Error::other)?.into())?;
-        link.sender.send(blake3::hash(pass).as_bytes(), 0)?;
-        link.sender.flush()?;
-        Ok(link)
+        let mut link = [0; 16];
+        provider().secure_random.fill(&mut link).map_err(|_| io::Error::other("there is no randomness"))?;
+        let lanes = each_lane(&socket, |number, socket| {
+            let (outlet, inlet) = handshake(socket, client(certificate).map_err(io::Error::other)?.into())?;
+            outlet.write_all(&link, proof(pass, link, number).as_bytes())?;
+            Ok((outlet, inlet))
+        });
+        join(&socket, lanes?)
     }
 
     /// The worker's end.
     pub fn accept(socket: Socket, identity: &Identity, pass: &[u8]) -> io::Result<Self> {
-        let mut link = handshake(socket, server(identity).map_err(io::Error::other)?.into())?;
-        let (shown, _) = link.receiver.receive::<[u8; 32]>()?;
-        // Hashes compare in constant time.
-        if blake3::hash(pass) != shown {
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the client has the wrong pass"));
-        }
-        Ok(link)
+        let link = OnceLock::new();
+        let lanes = each_lane(&socket, |number, socket| {
+            let (outlet, mut inlet) = handshake(socket, server(identity).map_err(io::Error::other)?.into())?;
+            let (mut claimed, mut shown) = ([0; 16], [0; 32]);
+            inlet.read_exact(&mut claimed)?;
+            inlet.read_exact(&mut shown)?;
+            // Hashes compare in constant time.
+            if proof(pass, *link.get_or_init(|| claimed), number) != shown {
+                return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the client has the wrong pass"));
+            }
+            Ok((outlet, inlet))
+        });
+        join(&socket, lanes?)
     }
+}
+
+/// It also binds a lane to its place in its link, so that nobody on the way can shuffle connections.
+fn proof(pass: &[u8], link: [u8; 16], lane: usize) -> blake3::Hash {
+    blake3::Hasher::new().update(&link).update(&[lane as u8]).update(pass).finalize()
+}
+
+/// Opens all lanes at once, which takes no more round trips than one does.
+fn each_lane<T: Send>(socket: &Socket, open: impl Fn(usize, Socket) -> io::Result<T> + Sync) -> io::Result<Vec<T>> {
+    let open = &|(number, lane)| open(number, lane).inspect_err(|_| socket.shut_down());
+    thread::scope(|scope| {
+        let opening =
+            socket.lanes().enumerate().map(|lane| thread::Builder::new().spawn_scoped(scope, move || open(lane)));
+        let opening: Vec<_> = opening.collect();
+        opening.into_iter().map(|lane| lane?.join().expect("a handshake does not panic")).collect()
+    })
+}
+
+fn join(socket: &Socket, mut lanes: Vec<(Outlet, Inlet)>) -> io::Result<Link> {
+    let (outlets, inlets) = lanes.drain(1..).unzip();
+    Ok(Link::new(lanes.remove(0), (Crew::new(outlets, socket)?, Crew::new(inlets, socket)?)))
 }
 
 fn provider() -> Arc<CryptoProvider> {
@@ -84,7 +119,7 @@ fn server(identity: &Identity) -> Result<ServerConnection, rustls::Error> {
     ServerConnection::new(Arc::new(config))
 }
 
-fn handshake(socket: Socket, mut connection: Connection) -> io::Result<Link> {
+fn handshake(socket: Socket, mut connection: Connection) -> io::Result<(Outlet, Inlet)> {
     connection.set_buffer_limit(None);
     let writer = TlsWriter { socket: socket.clone(), connection: Arc::new(Mutex::new(connection)) };
     let mut reader = TlsReader { shared: writer.clone(), records: vec![0; BATCH_BYTES], unread: 0..0 };
@@ -92,7 +127,7 @@ fn handshake(socket: Socket, mut connection: Connection) -> io::Result<Link> {
     loop {
         writer.send_records(writer.lock())?;
         if !writer.lock().is_handshaking() {
-            return Ok(Link::new(socket, Some((writer, reader))));
+            return Ok((Outlet { socket: socket.clone(), tls: Some(writer) }, Inlet { socket, tls: Some(reader) }));
         }
         if reader.fetch()? {
             reader.decrypt(&mut writer.lock())?;

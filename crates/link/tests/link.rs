@@ -11,20 +11,24 @@ fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
 }
 
-/// A client's end and a worker's, the client having shown `pass` and expected `trusted`.
-fn over_tls(worker: Identity, trusted: &Identity, pass: &[u8]) -> (std::io::Result<Link>, std::io::Result<Link>) {
-    let (near, far) = UnixStream::pair().unwrap();
-    let accepted = thread::spawn(move || Link::accept(Socket::new(far), &worker, b"pass"));
-    (Link::connect(Socket::new(near), &trusted.certificate, pass), accepted.join().unwrap())
+/// A client's end and a worker's, the client having shown `pass` and expected `trusted`. The lanes arrive in `order`.
+fn over_tls(worker: Identity, trusted: &Identity, pass: &[u8], order: &[usize]) -> [std::io::Result<Link>; 2] {
+    let pairs = order.iter().map(|_| UnixStream::pair().unwrap());
+    let (near, far): (Vec<_>, Vec<_>) = pairs.map(|(near, far)| (near.into(), far)).unzip();
+    let shuffled = Socket::with_lanes(order.iter().map(|&lane| far[lane].try_clone().unwrap().into()).collect());
+    let accepted = thread::spawn(move || Link::accept(shuffled, &worker, b"pass"));
+    [Link::connect(Socket::with_lanes(near), &trusted.certificate, pass), accepted.join().unwrap()]
 }
 
 #[test]
 fn tls_needs_the_pinned_certificate_and_the_pass() {
     let (identity, impostor) = (Identity::generate().unwrap(), Identity::generate().unwrap());
-    let (client, _) = over_tls(impostor, &identity, b"pass");
+    let [client, _] = over_tls(impostor, &identity, b"pass", &[0]);
     assert_eq!(client.err().unwrap().kind(), ErrorKind::InvalidData);
-    let (_client, worker) = over_tls(identity.clone(), &identity, b"past");
+    let [_, worker] = over_tls(identity.clone(), &identity, b"past", &[0]);
     assert_eq!(worker.err().unwrap().kind(), ErrorKind::PermissionDenied);
+    let [_, worker] = over_tls(identity.clone(), &identity, b"pass", &[0, 2, 1]);
+    assert!(worker.is_err(), "shuffled lanes are refused");
 }
 
 #[test]
@@ -120,21 +124,24 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(12))]
+    #![proptest_config(seeded(16))]
 
     /// Both ends send more than a socket holds while they receive.
     #[test]
     fn frames_of_any_size_cross_both_ways_at_once(
         sizes in vec((prop_oneof![0..99usize, 0..99_000usize], prop_oneof![0..99usize, 0..=PIECE_BYTES]), 1..8),
-        encrypted: bool,
+        lanes in 0..4usize,
+        in_parts: bool,
     ) {
         let identity = Identity::generate().unwrap();
-        let (client, worker) = over_tls(identity.clone(), &identity, b"pass");
-        let ends = if encrypted { (client.unwrap(), worker.unwrap()) } else { Link::pair().unwrap() };
+        let ends = match lanes {
+            0 => Link::pair().unwrap().into(),
+            _ => over_tls(identity.clone(), &identity, b"pass", &[0, 1, 2][..lanes]).map(Result::unwrap),
+        };
         let payload = |size: usize| (0..=250).cycle().skip(size % 7).take(size).collect::<Vec<u8>>();
         let frames: &Vec<_> = &sizes.iter().map(|&(message, size)| ("x".repeat(message), payload(size))).collect();
         thread::scope(|scope| {
-            for Link { mut sender, mut receiver, .. } in [ends.0, ends.1] {
+            for Link { mut sender, mut receiver, .. } in ends {
                 scope.spawn(move || {
                     frames.iter().for_each(|(message, payload)| sender.send_with(message, payload).unwrap());
                     sender.flush().unwrap();
@@ -142,7 +149,8 @@ proptest! {
                 scope.spawn(move || {
                     for (message, payload) in frames {
                         assert_eq!(receiver.receive::<String>().unwrap(), (message.clone(), payload.len()));
-                        let mut received = Vec::new();
+                        let mut received = vec![0; if in_parts { payload.len() / 3 } else { payload.len() }];
+                        receiver.read_exact(&mut received).unwrap();
                         receiver.read_to_end(&mut received).unwrap();
                         assert!(received == *payload);
                     }

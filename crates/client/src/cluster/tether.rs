@@ -1,15 +1,17 @@
 //! The connection that keeps a slice alive, and the way to its node.
 
 use std::{
+    hash::{BuildHasher, RandomState},
     io::{self, Read, Write},
     net::{SocketAddr, TcpStream},
     os::{fd::OwnedFd, unix::net::UnixStream},
     process,
     sync::{Arc, Mutex, PoisonError},
+    thread,
     time::Duration,
 };
 
-use oclave_link::{Knock, Purpose, Socket, WeakSocket};
+use oclave_link::{Knock, Lane, MOST_LANES, Purpose, Socket, WeakSocket};
 use oclave_protocol::{SliceId, api::Access};
 
 use crate::{Address, Client, settings::variable, threads};
@@ -67,12 +69,25 @@ impl Tether {
 
     /// A connection to a fresh worker, by the tether's own way. It is shut down when the tether is lost.
     pub fn branch(&self) -> io::Result<Socket> {
-        let socket = Socket::new(self.door.knock(self.direct, Purpose::Link, ANSWER_TIMEOUT)?);
+        let (link, of) = (RandomState::new().hash_one(process::id()) as u32, self.lanes()?);
+        let knock = |number| self.door.knock(self.direct, Purpose::Link(Lane { link, number, of }), ANSWER_TIMEOUT);
+        let socket =
+            Socket::with_lanes((0..of).map(|number| knock(number).map(OwnedFd::from)).collect::<Result<_, _>>()?);
         let mut links = self.links.lock().unwrap_or_else(PoisonError::into_inner);
         let links = links.as_mut().ok_or(io::ErrorKind::ConnectionAborted)?;
         links.retain(|link| link.upgrade().is_some());
         links.push(socket.downgrade());
         Ok(socket)
+    }
+
+    /// Each lane keeps a core busy at each end. A relay is slower than even one.
+    fn lanes(&self) -> io::Result<u8> {
+        let lanes = match variable("OCLAVE_LANES") {
+            _ if self.direct.is_none() => Some(1),
+            Some(asked) => asked.parse().ok().filter(|lanes| (1..=MOST_LANES).contains(lanes)),
+            None => Some(thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4))),
+        };
+        lanes.map(|lanes| lanes as u8).ok_or_else(|| io::Error::other(format!("OCLAVE_LANES takes 1 to {MOST_LANES}")))
     }
 }
 
