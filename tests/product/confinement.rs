@@ -44,10 +44,10 @@ mod system_calls {
     const EPERM: f64 = -1.0;
     const EACCES: f64 = -13.0;
 
-    /// Runs `body` on the CPU, where `sys` makes a system call, `path` is the given text, and `out` takes results.
-    fn attempt(cluster: &Cluster, path: &Path, results: usize, body: &str) -> Vec<f64> {
+    /// A job that runs `body` on the CPU, where `sys` makes a system call, `path` is the given text, and `out` takes results.
+    fn native(path: &Path, results: usize, body: &str) -> serde_json::Value {
         let path: Vec<_> = path.to_str().unwrap().bytes().chain([0]).collect();
-        let job = cluster.succeed(json!({
+        json!({
             "source": format!("
                 long sys(long number, long a, long b, long c) {{
                     long result;
@@ -60,8 +60,7 @@ mod system_calls {
                 "out": { "type": "int64", "shape": [results], "output": true },
             },
             "steps": [{ "kernel": "escape", "global": [1], "args": ["text", "out"] }],
-        }));
-        values(&job, "out")
+        })
     }
 
     fn cpu_cluster() -> Cluster {
@@ -93,7 +92,7 @@ mod system_calls {
             ("become root", "sys(105, 0, 0, 0) == 0 ? 0 : -1".to_owned(), EPERM),
         ];
         let body: String = cases.iter().map(|(_, call, _)| format!("*out++ = {call};\n")).collect();
-        let results = attempt(&cluster, &file, cases.len(), &body);
+        let results = values(&cluster.succeed(native(&file, cases.len(), &body)), "out");
         let actual: Vec<_> = cases.iter().zip(results).map(|((what, ..), result)| (what, result)).collect();
         assert_eq!(actual, cases.iter().map(|(what, _, expected)| (what, *expected)).collect::<Vec<_>>());
         assert_eq!(fs::read_to_string(file).unwrap(), "untouched");
@@ -106,13 +105,19 @@ mod system_calls {
     }
 
     #[test]
+    fn a_job_whose_workers_are_killed_as_for_want_of_memory_is_not_run_for_ever() {
+        let job = cpu_cluster().run(native(Path::new("/"), 1, "sys(62, sys(39, 0, 0, 0), 9, 0);"));
+        assert_eq!((job.error.unwrap().code, job.attempts), (ErrorCode::OutOfMemory, 1));
+    }
+
+    #[test]
     fn what_a_kernel_forks_dies_with_the_agent() {
         let mut cluster = cpu_cluster();
         // The child sleeps for a minute at most.
         let fork = "long child = sys(57, 0, 0, 0), minute[2] = { 60, 0 };
             if (child == 0) sys(35, (long)minute, 0, 0), sys(231, 0, 0, 0);
             *out = child;";
-        let child = attempt(&cluster, Path::new("/"), 1, fork)[0] as u32;
+        let child = values(&cluster.succeed(native(Path::new("/"), 1, fork)), "out")[0] as u32;
         assert!(is_running(child));
         let killed = std::time::Instant::now();
         cluster.kill_agent("node");

@@ -71,13 +71,14 @@ impl Run<'_> {
             large.map(|input| attempts.arrays.open(client, attempt, user, input, self.stopper)).try_collect()?;
 
         let mut worker = workers.take(device, user).context("no worker starts")?;
+        let (deadline, mut was_killed) = (Instant::now() + plan.timeout, false);
         loop {
             self.trace = Trace { fetch: started.elapsed().as_secs_f64(), ..Trace::default() };
             for index in plan.buffers.iter().positions(is_spooled) {
                 self.trace.spools.insert(index, tempfile::tempfile_in(&attempts.spool)?);
             }
             let channel = worker.process.channel.clone();
-            return match self.stopper.guard(channel, || self.supervise(&mut worker.process, &files)) {
+            return match self.stopper.guard(channel, || self.supervise(&mut worker.process, &files, deadline)) {
                 (_, true) => Ok(Ending::Cancelled),
                 (Ok(result), _) => {
                     workers.put_back(device, user, worker);
@@ -87,8 +88,9 @@ impl Run<'_> {
                         Err(error) => Ending::Failed(error),
                     })
                 }
-                // An earlier job may have left it damaged, and this one must not fail for that.
-                (Err(death), _) if worker.is_used && !matches!(death, Death::Overdue) => {
+                // An earlier job may have left it damaged, or taken the node's memory: this one must not fail for that.
+                (Err(death), _) if (worker.is_used && death.is_crash()) || (death == Death::Killed && !was_killed) => {
+                    was_killed |= death == Death::Killed;
                     drop(worker);
                     worker = workers.fresh(device, user).context("no worker starts")?;
                     continue;
@@ -98,10 +100,14 @@ impl Run<'_> {
         }
     }
 
-    fn supervise(&mut self, worker: &mut Process, inputs: &[File]) -> Result<Result<(), JobError>, Death> {
+    fn supervise(
+        &mut self,
+        worker: &mut Process,
+        inputs: &[File],
+        deadline: Instant,
+    ) -> Result<Result<(), JobError>, Death> {
         let Assignment { attempt, plan, .. } = self.assignment;
         let Trace { snapshot, log, spools, small, .. } = &mut self.trace;
-        let deadline = Instant::now() + plan.timeout;
         let named = self.assignment.inputs.iter().map(|input| (input.array, input.data.clone())).collect();
         let files: Vec<_> = inputs.iter().chain(spools.values()).map(File::as_fd).collect();
         // If it has died, the wait for its reports says how.
@@ -171,6 +177,10 @@ fn explain(death: &Death, plan: &Plan, phase: Phase) -> Ending {
         (Death::Crashed(cause), Phase::Kernels | Phase::Download) => {
             (ErrorCode::Crashed, format!("the kernel {kernels} crashed: {cause}; look for an index outside a buffer"))
         }
+        (Death::Killed, _) => (
+            ErrorCode::OutOfMemory,
+            "its worker was killed twice, most likely because the node ran out of memory".to_owned(),
+        ),
         _ => return Ending::Interrupted(format!("its worker stopped: {death}")),
     };
     Ending::Failed(JobError::new(code, message))

@@ -9,7 +9,7 @@ const VENDORS: &str = "/etc/OpenCL/vendors";
 /// Containers and some installers bring this library without its `.icd` file.
 const NVIDIA: &str = "libnvidia-opencl.so.1";
 
-/// The libraries of the machine's OpenCL drivers. `OCL_ICD_VENDORS` names others, as it does for the loader.
+/// The libraries of the machine's OpenCL drivers. `OCL_ICD_VENDORS` and `OCL_ICD_FILENAMES` work as for the loader.
 pub fn installed() -> Vec<String> {
     let is_ours = |text: &str| text.contains("oclave_driver") || text.contains("oclave-driver");
     let chosen = env::var_os("OCL_ICD_VENDORS").map(|path| named_by(Path::new(&path)));
@@ -24,8 +24,12 @@ pub fn installed() -> Vec<String> {
             }
             drivers
         });
+    let extra = env::var("OCL_ICD_FILENAMES").unwrap_or_default();
+    drivers.extend(extra.split_terminator(':').map(str::to_owned));
     drivers.retain(|driver| !is_ours(driver));
-    drivers.into_iter().unique().collect()
+    // One library may be named with and without its folder, and with more or less of its version.
+    let library = |driver: &String| Some(driver.rsplit('/').next()?.split(".so").next()?.to_owned());
+    drivers.into_iter().unique_by(library).collect()
 }
 
 /// `path` is a folder of `.icd` files, one such file, or a library.

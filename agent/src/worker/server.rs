@@ -5,6 +5,7 @@ mod backend;
 mod bell;
 mod builder;
 mod commands;
+mod compiler;
 mod kernels;
 mod memory;
 mod pages;

@@ -39,7 +39,7 @@ pub struct Process {
 }
 
 /// Why a process says no more.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Death {
     /// It was killed for taking too long.
     #[error("it did not answer in time")]

@@ -154,7 +154,7 @@ fn holds(buffer: &Buffer, held: Type) -> Result<(), String> {
         let wanted = element_type(scalar);
         let complex = lanes == 2 && element.part() == wanted;
         if element != wanted && !complex && !(element == ElementType::Bool && scalar.size() == 1) {
-            return Err(format!("takes a buffer of {wanted}, not {}", described(buffer)));
+            return Err(format!("takes a buffer of {wanted}, not {}; give it type = \"{wanted}\"", described(buffer)));
         }
         if lanes == 3 && buffer.layout.shape.last() == Some(&3) {
             return Err(format!(

@@ -40,7 +40,8 @@ pub fn range(
         return Ok(None);
     }
     // From OpenCL C 2.0 on, a device may allow a smaller last work-group.
-    let uniform = || !plan.options.contains("-cl-std=CL2") && !plan.options.contains("-cl-std=CL3");
+    let uniform =
+        || !limits.uneven_groups || !["-cl-std=CL2", "-cl-std=CL3"].iter().any(|std| plan.options.contains(std));
     match fault(&range, kernel, limits, uniform) {
         Some(fault) => Err(JobError::new(ErrorCode::BadWorkSize, format!("{field}.{fault}"))),
         None => Ok(Some(range)),

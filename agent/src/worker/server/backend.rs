@@ -24,6 +24,8 @@ pub struct Backend {
 pub struct Limits {
     pub work_items: Vec<usize>,
     pub local_memory: u64,
+    /// Whether a last work-group may be smaller than the rest.
+    pub uneven_groups: bool,
 }
 
 impl Backend {
@@ -42,6 +44,12 @@ impl Backend {
     }
 
     pub fn limits(&self) -> Result<Limits> {
-        Ok(Limits { work_items: self.device.max_work_item_sizes()?, local_memory: self.device.local_mem_size()? })
+        // OpenCL 2 has no such query, and always allows it.
+        let uneven_groups = self.device.non_uniform_work_group_support().unwrap_or(true);
+        Ok(Limits {
+            work_items: self.device.max_work_item_sizes()?,
+            local_memory: self.device.local_mem_size()?,
+            uneven_groups,
+        })
     }
 }

@@ -18,6 +18,9 @@ use crate::worker::{cl::Owned, meter::Meter};
 
 /// Each guarded buffer takes some of the few tens of thousands of mappings that a process may have.
 const MOST_GUARDED: usize = 8192;
+/// Small buffers are kept for reuse, since making one takes longer than a small launch.
+const SPARE_BYTES: usize = 1 << 20;
+const SPARE_COUNT: usize = 16;
 
 pub struct Memories {
     context: Arc<Context>,
@@ -25,6 +28,8 @@ pub struct Memories {
     shares_memory: bool,
     /// An object that could not be made is remembered by why, for the commands that use it.
     objects: HashMap<MemoryId, Result<Memory, Status>>,
+    /// The oldest is first.
+    spares: Vec<Memory>,
     used: u64,
     limit: u64,
 }
@@ -40,7 +45,7 @@ impl Memories {
     pub fn new(backend: &Backend, limit: Option<u64>) -> Self {
         let (context, meter) = (Arc::clone(&backend.context), Arc::clone(&backend.meter));
         let (shares_memory, limit) = (backend.shares_memory, limit.unwrap_or(u64::MAX));
-        Self { context, meter, shares_memory, objects: HashMap::new(), used: 0, limit }
+        Self { context, meter, shares_memory, objects: HashMap::new(), spares: Vec::new(), used: 0, limit }
     }
 
     pub fn get(&self, id: MemoryId) -> Result<&Memory, Status> {
@@ -52,7 +57,11 @@ impl Memories {
         self.release(id);
         let used = self.used.checked_add(allocation.own_bytes() as u64).filter(|&used| used <= self.limit);
         let made = used.ok_or(CL_MEM_OBJECT_ALLOCATION_FAILURE).and_then(|used| {
-            let memory = self.allocate(allocation)?;
+            let spare = self.spares.iter().rposition(|spare| spare.allocation == allocation);
+            let memory = match spare {
+                Some(index) => self.spares.remove(index),
+                None => self.allocate(allocation)?,
+            };
             self.set_used(used);
             Ok(memory)
         });
@@ -62,6 +71,10 @@ impl Memories {
     pub fn release(&mut self, id: MemoryId) {
         if let Some(Ok(memory)) = self.objects.remove(&id) {
             self.set_used(self.used - memory.allocation.own_bytes() as u64);
+            if let Allocation::Buffer { size: ..=SPARE_BYTES } = memory.allocation {
+                self.spares.drain(..(self.spares.len() + 1).saturating_sub(SPARE_COUNT));
+                self.spares.push(memory);
+            }
         }
     }
 
@@ -142,9 +155,9 @@ pub fn is_shared(context: &Context, device: Device, queue: cl_command_queue) -> 
 }
 
 fn shared_buffer(context: &Context, size: usize) -> Result<Memory, Status> {
-    extern "C" fn recycle(_: cl_mem, pages: *mut c_void) {
+    extern "C" fn unmap(_: cl_mem, pages: *mut c_void) {
         // SAFETY: it is the box given below, and this is called once.
-        unsafe { Box::from_raw(pages.cast::<Pages>()) }.recycle();
+        drop(unsafe { Box::from_raw(pages.cast::<Pages>()) });
     }
 
     let pages = Box::new(Pages::new(size).map_err(|_| CL_MEM_OBJECT_ALLOCATION_FAILURE)?);
@@ -153,7 +166,7 @@ fn shared_buffer(context: &Context, size: usize) -> Result<Memory, Status> {
     unsafe {
         let handle =
             Owned::new(create_buffer(context.get(), CL_MEM_USE_HOST_PTR, size, start.cast())?, release_mem_object);
-        set_mem_object_destructor_callback(handle.get(), recycle, Box::into_raw(pages).cast())?;
+        set_mem_object_destructor_callback(handle.get(), unmap, Box::into_raw(pages).cast())?;
         Ok(Memory { handle, allocation: Allocation::Buffer { size }, shared: Some(start) })
     }
 }

@@ -1,18 +1,11 @@
-use std::{io, ptr, sync::Mutex};
+use std::{io, ptr};
 
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
-
-use crate::lock;
 
 /// At least a page on every architecture.
 const GRAIN: usize = 64 << 10;
 /// Inaccessible address space on each side.
 const GUARD: usize = 2 << 20;
-/// Small mappings are kept for reuse, since making one takes longer than a small launch.
-const SPARE_BYTES: usize = 1 << 20;
-const SPARE_COUNT: usize = 32;
-
-static SPARES: Mutex<Vec<Pages>> = Mutex::new(Vec::new());
 
 /// The memory of a buffer on a CPU device. A kernel that overruns it a little hits padding, and one that
 /// overruns it much crashes; on the heap, either would silently damage a warm worker's later jobs.
@@ -25,10 +18,6 @@ impl Pages {
     pub fn new(bytes: usize) -> io::Result<Self> {
         let length = bytes.checked_add(4096).and_then(|padded| padded.checked_next_multiple_of(GRAIN));
         let length = length.filter(|&length| length < isize::MAX as usize).ok_or(io::ErrorKind::OutOfMemory)?;
-        let mut spares = lock(&SPARES);
-        if let Some(index) = spares.iter().rposition(|spare| spare.length == length) {
-            return Ok(spares.swap_remove(index));
-        }
         // SAFETY: a new private mapping, and changes to nothing but its middle.
         unsafe {
             let mapping =
@@ -43,16 +32,6 @@ impl Pages {
 
     pub fn start(&self) -> *mut u8 {
         self.start
-    }
-
-    pub fn recycle(self) {
-        let mut spares = lock(&SPARES);
-        if self.length <= SPARE_BYTES {
-            if spares.len() == SPARE_COUNT {
-                spares.remove(0);
-            }
-            spares.push(self);
-        }
     }
 }
 
