@@ -64,7 +64,12 @@ impl Device {
             work_group: answers.get(cl::CL_DEVICE_MAX_WORK_GROUP_SIZE),
             global_size: if answers.get::<u32>(cl::CL_DEVICE_ADDRESS_BITS) == 32 { u32::MAX as _ } else { usize::MAX },
             local_memory: answers.get(cl::CL_DEVICE_LOCAL_MEM_SIZE),
-            alignment: (answers.get::<u32>(cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN) as usize / 8).max(1),
+            // NVIDIA's driver takes any offset, whatever it reports, and programs have come to rely on that.
+            alignment: if vendor.text(cl::CL_DEVICE_VENDOR).contains("NVIDIA") {
+                1
+            } else {
+                (answers.get::<u32>(cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN) as usize / 8).max(1)
+            },
             uneven_work_groups: answers.flag(cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT),
         };
         let model = [cl::CL_DEVICE_NAME, cl::CL_DEVICE_VERSION, cl::CL_DRIVER_VERSION].map(|name| vendor.text(name));

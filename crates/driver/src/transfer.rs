@@ -62,6 +62,7 @@ impl<'a> Transfer<'a> {
         }
         let running = queue.running()?;
         let write = running.enqueue(work(Arc::new(host.to_vec()?)), &[], Watch::Nothing);
+        running.flush();
         // Once it is on its link, every later command of any queue sees it.
         match write.progress() {
             Progress::Held => queue.wait_for(&write),

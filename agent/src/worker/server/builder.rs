@@ -8,12 +8,14 @@ use std::{
 };
 
 use oclave_link::{Build, BuildFailure, Part, ProgramId, ProgramInfo, Recipe, Status};
-use opencl3::{context::Context, device::Device};
-
-use super::{
-    bell::Bell,
-    compiler::{Compiler, binary},
+use opencl3::{
+    context::Context,
+    device::Device,
+    error_codes::CL_INVALID_PROGRAM_EXECUTABLE,
+    program::{CL_PROGRAM_BINARIES, get_program_info},
 };
+
+use super::{bell::Bell, compiler::Compiler};
 use crate::worker::cl::Owned;
 
 /// Compilers recurse deeply.
@@ -28,7 +30,8 @@ pub struct Program {
 
 impl Program {
     pub fn binary(&self) -> Result<Vec<u8>, Status> {
-        binary(&self.handle)
+        let binaries = Vec::<Vec<u8>>::from(get_program_info(self.handle.get(), CL_PROGRAM_BINARIES)?);
+        binaries.into_iter().next().ok_or(CL_INVALID_PROGRAM_EXECUTABLE)
     }
 }
 

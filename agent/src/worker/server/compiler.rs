@@ -30,8 +30,10 @@ struct Tried {
 impl Compiler {
     pub fn build(&self, Build { recipe, options }: &Build, parts: &Parts) -> Result<Program, BuildFailure> {
         let tried = match recipe {
-            Recipe::Executable(code) => self.compile_telling(code, options, true),
-            Recipe::Object(code) => self.compile_telling(code, options, false),
+            Recipe::Executable(code) => self.build_telling(code, options),
+            // The fault that `build_telling` works around would show only at the link, too late to mend.
+            Recipe::Object(code) if self.is_nvidias() => self.compile(code, options, false),
+            Recipe::Object(code) => self.compile(code, &telling(options), false),
             Recipe::Link(named) => self.link(named, parts, options),
         };
         let Tried { handle, result, log, prints, known } =
@@ -57,36 +59,33 @@ impl Compiler {
         }
     }
 
-    /// Compiles so that the driver tells the kernels' parameters.
-    fn compile_telling(&self, code: &Code, options: &str, and_link: bool) -> Result<Tried, Status> {
-        let Code::Source { text, headers } = code else { return self.compile(code, options, and_link) };
-        // First, so that an option that lacks its value cannot swallow it.
-        let telling = format!("-cl-kernel-arg-info {options}");
-        let tried = self.compile(code, &telling, and_link)?;
-        if (and_link && tried.result.is_ok()) || !self.has_broken_ptx(&tried) {
+    /// Builds so that the driver tells the kernels' parameters.
+    fn build_telling(&self, code: &Code, options: &str) -> Result<Tried, Status> {
+        let Code::Source { text, headers } = code else { return self.compile(code, options, true) };
+        let tried = self.compile(code, &telling(options), true)?;
+        // Asked for the parameters of a kernel that has none, NVIDIA's compiler writes what its assembler refuses.
+        if tried.result.is_ok() || !self.is_nvidias() || !tried.log.contains("Parsing error near '}'") {
             return Ok(tried);
         }
         // So the program is built without, and the parameters are learnt from a twin in which every kernel has one.
-        let mut tried = self.compile(code, options, and_link)?;
+        let mut tried = self.compile(code, options, true)?;
         let describe = |tried: &Tried| {
             let kernels = kernels::create(tried.handle.get(), self.device, &[]).unwrap_or_default();
             kernels.into_iter().map(|(_, info)| info).partition::<Vec<_>, _>(|info| info.parameters.is_empty())
         };
-        let (bare, others) = if and_link { describe(&tried) } else { Default::default() };
+        let (bare, others) = describe(&tried);
         if !others.is_empty() {
             let macros =
                 bare.iter().map(|KernelInfo { name, .. }| format!("#define {name}(...) {name}(int oclave_unused)\n"));
             let twin = Code::Source { text: macros.chain([text.clone()]).collect(), headers: headers.clone() };
-            tried.known = describe(&self.compile(&twin, &telling, true)?).1;
+            tried.known = describe(&self.compile(&twin, &telling(options), true)?).1;
             tried.known.retain(|known| others.iter().any(|other| other.name == known.name));
         }
         Ok(tried)
     }
 
-    /// Asked for the parameters of a kernel that has none, NVIDIA's compiler writes what its assembler refuses.
-    fn has_broken_ptx(&self, tried: &Tried) -> bool {
-        let is_broken = |ptx: Vec<u8>| String::from_utf8_lossy(&ptx).contains("\"cl_kernel_arg_addr_space\"\n}");
-        self.device.vendor().is_ok_and(|vendor| vendor.contains("NVIDIA")) && binary(&tried.handle).is_ok_and(is_broken)
+    fn is_nvidias(&self) -> bool {
+        self.device.vendor().is_ok_and(|vendor| vendor.contains("NVIDIA"))
     }
 
     fn compile(&self, code: &Code, options: &str, and_link: bool) -> Result<Tried, Status> {
@@ -178,9 +177,9 @@ impl Compiler {
     }
 }
 
-pub fn binary(program: &Owned) -> Result<Vec<u8>, Status> {
-    let binaries = Vec::<Vec<u8>>::from(get_program_info(program.get(), CL_PROGRAM_BINARIES)?);
-    binaries.into_iter().next().ok_or(CL_INVALID_PROGRAM_EXECUTABLE)
+/// Ours comes first, so that an option that lacks its value cannot swallow it.
+fn telling(options: &str) -> String {
+    format!("-cl-kernel-arg-info {options}")
 }
 
 fn own(new: cl_program) -> Owned {
