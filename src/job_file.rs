@@ -59,7 +59,7 @@ fn describe(mut job: Value, folder: &Path) -> Result<(JobSpec, Vec<Input>), Inva
     let fields = job.as_object_mut().ok_or_else(|| Invalid::new("", "a job is an object with a source and steps"))?;
     program::inline(fields, folder)?;
     let inputs = inputs::extract(fields, folder)?;
-    Ok((oclave_protocol::deserialize(job)?, inputs))
+    Ok((oclave_protocol::deserialize(job).map_err(inputs::with_file_fields)?, inputs))
 }
 
 /// Applies the portal's own checks, so that a slip costs no upload.

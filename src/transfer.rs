@@ -27,7 +27,15 @@ pub fn open(path: &Path) -> Result<File> {
     Ok(file)
 }
 
-pub fn upload(client: &Client, path: &Path, options: &ReadOptions) -> Result<Array> {
+/// Opens an array's file, unless its size alone is past the limit.
+pub fn open_array(path: &Path, format: Format) -> Result<File> {
+    let file = open(path)?;
+    oclave_arrays::check_size(format, file.metadata()?.len()).with_context(|| path.display().to_string())?;
+    Ok(file)
+}
+
+/// An array that is `for_job` is deleted with the last job that reads it.
+pub fn upload(client: &Client, path: &Path, options: &ReadOptions, for_job: bool) -> Result<Array> {
     fn text(value: Option<impl ToString>) -> Option<String> {
         value.map(|value| value.to_string())
     }
@@ -39,9 +47,10 @@ pub fn upload(client: &Client, path: &Path, options: &ReadOptions) -> Result<Arr
         ("decimal", text(*decimal)),
         ("skip_rows", text(*skip_rows)),
         ("skip_columns", text(*skip_columns)),
+        ("for_job", text(for_job.then_some(true))),
     ];
     let query = query.into_iter().filter_map(|(key, value)| Some((key, value?))).collect_vec();
-    client.put_array(*format, &query, open(path)?).with_context(|| path.display().to_string())
+    client.put_array(*format, &query, open_array(path, *format)?).with_context(|| path.display().to_string())
 }
 
 /// A file appears whole or not at all, and an older one stays until then.

@@ -15,7 +15,7 @@ use oclave_protocol::{
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-pub use self::download::Download;
+pub use self::{download::Download, upload::Life};
 pub(crate) use self::{
     files::{Files, Staged},
     pins::{Pin, Pins},
@@ -62,6 +62,22 @@ impl Arrays {
             return Err(Error::conflict(format!("array {id} is an output of job {job}; delete that job instead")));
         }
         self.remove(vec![id], sql!("DELETE FROM arrays WHERE id = ?", id)).await
+    }
+
+    /// Deletes those of a deleted job's `inputs` that were uploaded for a job, and that no other job reads.
+    pub(crate) async fn release(&self, inputs: Vec<ArrayId>) -> Result<()> {
+        let unread = "SELECT array_id FROM job_uploads u
+            WHERE array_id = ? AND NOT EXISTS (SELECT 1 FROM inputs WHERE inputs.array_id = u.array_id)";
+        for input in inputs {
+            if let Some(id) = self.ids(sql!(unread, input)).await?.pop() {
+                match self.remove(vec![id], sql!("DELETE FROM arrays WHERE id = ?", id)).await {
+                    // A job that is being submitted reads it.
+                    Err(error) if error.status == StatusCode::CONFLICT => {}
+                    removed => removed?,
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Runs `delete`, which takes away the rows of `ids`, unless a job needs one of them.

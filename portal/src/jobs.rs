@@ -87,13 +87,13 @@ impl Jobs {
         self.get(caller, id, Duration::ZERO).await
     }
 
-    /// Deletes an ended job with its outputs.
+    /// Deletes an ended job with its outputs, and the uploads that only it still reads.
     pub async fn delete(&self, caller: &Caller, id: JobId) -> Result<()> {
-        let job = self.ended(caller, id, "cancel it first").await?;
+        let Record { job, inputs, .. } = self.ended(caller, id, "cancel it first").await?;
         let outputs = job.outputs.values().map(|output| output.array).collect();
         self.arrays.remove(outputs, sql!("DELETE FROM jobs WHERE id = ?", id)).await?;
         self.dispatcher.announce();
-        Ok(())
+        self.arrays.release(inputs).await
     }
 
     pub async fn description(&self, caller: &Caller, id: JobId) -> Result<JobSpec> {
@@ -113,7 +113,7 @@ impl Jobs {
     }
 
     pub async fn output(&self, caller: &Caller, id: JobId, name: &str) -> Result<ArrayId> {
-        let Job { outputs, state, .. } = self.ended(caller, id, "its outputs come when it ends").await?;
+        let Job { outputs, state, .. } = self.ended(caller, id, "its outputs come when it ends").await?.job;
         outputs.get(name).map(|output| output.array).ok_or_else(|| {
             Error::not_found(match outputs.keys().map(String::as_str).collect::<Vec<_>>().join(", ").as_str() {
                 "" => format!("job {id} ({state}) has no outputs"),
@@ -141,9 +141,9 @@ impl Jobs {
         Ok(job)
     }
 
-    async fn ended(&self, caller: &Caller, id: JobId, advice: &str) -> Result<Job> {
-        let job = self.record(caller, id).await?.job;
-        if job.state.has_ended() { Ok(job) } else { Err(Error::conflict(format!("job {id} has not ended; {advice}"))) }
+    async fn ended(&self, caller: &Caller, id: JobId, advice: &str) -> Result<Record> {
+        let record = Some(self.record(caller, id).await?).filter(|record| record.job.state.has_ended());
+        record.ok_or_else(|| Error::conflict(format!("job {id} has not ended; {advice}")))
     }
 
     async fn record(&self, caller: &Caller, id: JobId) -> Result<Record> {

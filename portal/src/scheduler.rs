@@ -94,6 +94,9 @@ pub(crate) struct Runs {
     /// Where the current attempt runs.
     pub device: Option<DeviceId>,
     pub cancelled: bool,
+    /// The portal was asked to stop during the current attempt, so losing that one does not count.
+    #[serde(default)]
+    pub excused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -217,6 +220,7 @@ impl Scheduler {
     }
 
     fn vacate(&mut self, id: JobId) {
+        self.job(id).runs.excused = false;
         let Some(device) = self.job(id).runs.device.take() else { return };
         if let Some(node) = self.nodes.get_mut(&device.node) {
             node.tenants.retain(|_, tenants| {

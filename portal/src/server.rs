@@ -10,14 +10,12 @@ mod upgrade;
 use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::{Context, ensure};
-use jiff::Timestamp;
 use oclave_protocol::{
-    Digest, Secret,
-    api::{NewToken, SignInLink},
+    Digest, Secret, Span,
+    api::{IssuedToken, NewToken, SignInLink},
 };
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
@@ -26,12 +24,20 @@ use url::Url;
 
 use self::{addresses::Addresses, folder::Folder, tls::Authority};
 pub(crate) use self::{drain::drain_unread, upgrade::take_over};
-use crate::{Portal, accounts::Accounts, arrays::Files, routes, site::Site, store::Store};
+use crate::{
+    Portal,
+    accounts::{
+        Accounts,
+        credentials::{self, Kind},
+    },
+    arrays::Files,
+    limits, routes,
+    site::Site,
+    store::Store,
+};
 
 const ADMIN_TOKEN: &str = "admin.token";
 const SITE: &str = "site";
-/// An admin token with less time left is replaced.
-const ADMIN_TOKEN_MARGIN: Duration = Duration::from_hours(7 * 24);
 
 #[derive(Clone)]
 pub struct Config {
@@ -79,7 +85,9 @@ impl Server {
             Transport::Automatic | Transport::PlainHttp if addresses.own_ca => Some(authority.issue(addresses.names)?),
             Transport::Automatic | Transport::PlainHttp => None,
         };
-        folder.write("ca.pem", &authority.pem, 0o644)?;
+        if !matches!(config.transport, Transport::Certificate { .. }) {
+            folder.write("ca.pem", &authority.pem, 0o644)?;
+        }
         let Addresses { url, others, local: local_url, own_ca, .. } = addresses;
         let site = Site { url, other_addresses: others, ca_pem: authority.pem, pinned: own_ca };
         store.set(SITE, &site).await?;
@@ -106,32 +114,35 @@ impl Server {
         self.portal.site.pinned.then_some(&self.portal.site.ca_pem)
     }
 
-    /// The token in the data folder, replaced first if it is no longer an admin's or about to expire.
+    /// The token in the data folder, which gets the longest life anew. One that is lost or no admin's is replaced.
     pub async fn admin_token(&self) -> anyhow::Result<Secret> {
         let accounts = &self.portal.accounts;
         if let Some(kept) = self.folder.read(ADMIN_TOKEN).map(|text| Secret::from(text.trim()))
-            && let Ok(holder) = accounts.by_token(&kept).await
+            && let Ok(holder) = credentials::holder(&self.store, Kind::Token, &kept).await
             && holder.is_admin()
-            && holder.expires_at > Timestamp::now() + ADMIN_TOKEN_MARGIN
         {
+            self.store.write(vec![credentials::renew(&holder)]).await?;
             return Ok(kept);
         }
-        let new = NewToken { name: ADMIN_TOKEN.to_owned(), expires_in: None };
-        let secret = accounts.issue_token(&accounts.first_admin().await?, new, None).await?.secret;
+        let new = NewToken { name: ADMIN_TOKEN.to_owned(), expires_in: Some(Span(limits::TOKEN_LIFE)) };
+        let revoke = self.store.setting(ADMIN_TOKEN).await?.map(credentials::delete);
+        let IssuedToken { token, secret } = accounts.issue_token(&accounts.first_admin().await?, new, revoke).await?;
+        self.store.set(ADMIN_TOKEN, &token.id).await?;
         self.folder.write(ADMIN_TOKEN, &format!("{}\n", secret.reveal()), 0o600)?;
         Ok(secret)
     }
 
     /// Serves until `shutdown`. Running jobs go on, and the next start takes them up.
     pub async fn serve(self, shutdown: impl Future<Output = ()> + Send + 'static) -> anyhow::Result<()> {
-        let stopping = self.portal.stopping.clone();
+        let (stopping, dispatcher) = (self.portal.stopping.clone(), self.portal.dispatcher.clone());
         let serving = connections::serve(self.listener, self.tls, routes::router(self.portal), &stopping);
         tokio::join!(serving, async {
             shutdown.await;
             stopping.cancel();
         });
+        let excused = dispatcher.excuse_runs().await;
         self.store.close().await;
-        Ok(())
+        Ok(excused?)
     }
 }
 

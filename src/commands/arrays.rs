@@ -85,7 +85,7 @@ impl Action {
             Self::Put(Put { file, format, element, shape, separator, decimal, skip_rows, skip_columns }) => {
                 let format = transfer::format_of(&file, format)?;
                 let options = ReadOptions { format, element, shape, separator, decimal, skip_rows, skip_columns };
-                let array = transfer::upload(client, &file, &options)?;
+                let array = transfer::upload(client, &file, &options, false)?;
                 terminal::note(format_args!("Stored {}", array.layout));
                 terminal::print(array.id)
             }

@@ -68,6 +68,7 @@ impl Action {
             Self::List(list) => list.run(client),
             Self::Get { id, wait, results, style } => {
                 let job = client.job(id, Duration::ZERO)?;
+                results.prepare()?;
                 let job = if wait { waiting::until_ended(client, job)? } else { job };
                 style.show(&job, || details(&job))?;
                 if wait || results.are_wanted() {

@@ -3,7 +3,7 @@ use clap::{Args, Subcommand};
 use itertools::Itertools;
 use oclave_client::Client;
 use oclave_protocol::{
-    Span,
+    Span, TokenId,
     api::{NewJoinToken, Node, NodeChange, NodeInfo},
 };
 
@@ -22,6 +22,10 @@ pub enum Action {
         #[arg(long, value_name = "DURATION")]
         expires_in: Option<Span>,
     },
+    /// List the join tokens that are neither used up nor expired
+    JoinTokens(List),
+    /// End a join token now; nodes that have joined with it stay
+    RevokeJoinToken { id: TokenId },
     /// Forget a node; its agent needs a new token to return
     Remove { name: String },
     /// Let everyone use a node that cannot confine its workers
@@ -51,6 +55,13 @@ impl Action {
             Self::JoinToken { uses, expires_in } => {
                 terminal::print(client.join_token(&NewJoinToken { uses, expires_in })?.token)
             }
+            Self::JoinTokens(List { style }) => style.list(
+                client.join_tokens(),
+                "There is no join token. Make one with `oclave nodes join-token`.",
+                ["ID", "MADE BY", "USES LEFT", "EXPIRES"],
+                |it| [it.id.to_string(), it.user.clone(), it.uses.to_string(), terminal::time(it.expires_at)],
+            ),
+            Self::RevokeJoinToken { id } => Ok(client.revoke_join_token(id)?),
             Self::Remove { name } => Ok(client.remove_node(&name)?),
             Self::AllowUnconfined { name, revoke } => {
                 Ok(client.change_node(&name, &NodeChange { allow_unconfined: Some(!revoke) }).map(drop)?)

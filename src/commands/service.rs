@@ -19,15 +19,20 @@ use tracing_subscriber::{filter::Targets, fmt, layer::SubscriberExt, util::Subsc
 pub type Shutdown = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// `log` is the filter to use when `OCLAVE_LOG` is not set.
-pub fn run(mut runtime: Builder, log: &str, service: impl AsyncFnOnce(Shutdown) -> Result<()>) -> Result<()> {
+pub fn run(runtime: Builder, log: &str, service: impl AsyncFnOnce(Shutdown) -> Result<()>) -> Result<()> {
     let filter = std::env::var("OCLAVE_LOG").ok().filter(|filter| !filter.is_empty());
     let filter: Targets =
         filter.as_deref().unwrap_or(log).parse().context("OCLAVE_LOG is not like warn,oclave=debug")?;
     let lines = fmt::layer().with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).with_target(false);
     tracing_subscriber::registry().with(filter).with(lines.log_internal_errors(false)).init();
 
+    block_on(runtime, async { service(shutdown()?).await })
+}
+
+/// The tasks that `work` spawns end with it.
+pub fn block_on(mut runtime: Builder, work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = runtime.enable_all().build()?;
-    let result = runtime.block_on(async { service(shutdown()?).await });
+    let result = runtime.block_on(work);
     // Dropping the runtime would wait for every transfer that is still under way.
     runtime.shutdown_timeout(Duration::from_millis(500));
     result

@@ -37,16 +37,24 @@ impl Submit {
         let client = Client::from_environment()?;
         // A wrong address or token should fail at once; later, a silent portal is taken to be restarting.
         client.me()?;
+        self.results.prepare()?;
         let job = submit(&client, &file)?;
         terminal::print(job.id)?;
         if !self.wait && !self.results.are_wanted() {
             return Ok(());
         }
 
-        let job = waiting::until_ended(&client, job)?;
+        let mut job = waiting::until_ended(&client, job)?;
         let log = patiently(|| Ok(client.job_log(job.id)?))?;
         if !log.is_empty() {
             terminal::write(io::stderr(), log.trim_end_matches('\n').to_owned() + "\n").ok();
+        }
+        // A build's error quotes the beginning of the log.
+        if let Some(error) = &mut job.error
+            && let Some((summary, quoted)) = error.message.split_once(":\n")
+            && quoted.lines().all(|line| log.contains(line))
+        {
+            error.message = summary.to_owned();
         }
         job.outputs.iter().for_each(|(name, output)| terminal::note(jobs::output(name, output)));
         self.results.fetch(&client, &job)?;
@@ -71,7 +79,7 @@ pub fn submit(client: &Client, file: &JobFile) -> Result<Job> {
 
 fn upload_and_submit(client: &Client, file: &JobFile, spec: &mut JobSpec) -> Result<Job> {
     for input in &file.inputs {
-        let array = transfer::upload(client, &input.path, &input.options);
+        let array = transfer::upload(client, &input.path, &input.options, true);
         let id = array.with_context(|| file.line(&input.field()))?.id;
         spec.buffers.entry(input.buffer.clone()).and_modify(|buffer| buffer.array = Some(id));
     }

@@ -1,18 +1,23 @@
 //! A whole cluster in one process.
 
-use std::{net::SocketAddr, thread, time::Duration};
+use std::{net::SocketAddr, sync::mpsc, thread, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::Args;
 use oclave_client::{Address, Client, DeviceFilter, SignedIn};
 use oclave_portal::Server;
 use oclave_protocol::{
-    Invitation,
-    api::{NewJoinToken, Node},
+    Invitation, TokenId,
+    api::{JoinToken, NewJoinToken, Node},
 };
 use tokio::{runtime::Builder, sync::oneshot, task::spawn_blocking};
 
-use super::{agent::NodeOptions, portal, service, submit, waiting};
+use super::{
+    agent::NodeOptions,
+    portal,
+    service::{self, Shutdown},
+    submit, waiting,
+};
 use crate::{job_file::JobFile, terminal};
 
 /// Tells this machine's node from others that have joined, whatever the portal names it.
@@ -41,7 +46,8 @@ impl Up {
         service::run(Builder::new_multi_thread(), "warn", async |shutdown| {
             let server = Server::start(portal).await?;
             let site = Address { url: server.url().clone(), ca: None };
-            let address = Address { url: server.local_url().clone(), ca: server.ca_pem().map(String::from) };
+            let ca = server.ca_pem().map_or_else(oclave_client::named_ca, |own| Ok(Some(own.into())))?;
+            let address = Address { url: server.local_url().clone(), ca };
             let client = Client::new(address, server.admin_token().await?)?;
 
             // The portal stops last, so that it hears its agent leave.
@@ -49,13 +55,22 @@ impl Up {
             let serving = tokio::spawn(server.serve(async { _ = portal_unneeded.await }));
             let node = async {
                 let admin = client.clone();
-                agent.join = Some(spawn_blocking(move || local_join_token(&admin)).await??);
+                let (token_id, token) = spawn_blocking(move || local_join_token(&admin)).await??;
+                agent.join = Some(token);
+                let (online, was_online) = mpsc::channel();
                 thread::spawn(move || {
-                    if let Err(error) = welcome(&client, &site, self.demo) {
+                    if let Err(error) = welcome(&client, &site, self.demo, token_id, online) {
                         terminal::note(format_args!("error: {error:#}"));
                     }
                 });
-                oclave_agent::run(agent, shutdown).await?;
+                match spawn_blocking(move || run_agent(agent, shutdown)).await? {
+                    (Err(error), shutdown) if was_online.try_recv().is_ok() => {
+                        terminal::note(format_args!("warning: this machine's node has stopped: {error:#}"));
+                        terminal::note("The portal goes on. The next `oclave up` adds this machine again.");
+                        shutdown.await;
+                    }
+                    (result, _) => result?,
+                }
                 drop(portal_needed);
                 anyhow::Ok(())
             };
@@ -64,14 +79,21 @@ impl Up {
     }
 }
 
-/// The portal's public name may not resolve on its own machine.
-fn local_join_token(client: &Client) -> Result<String> {
-    let token = client.join_token(&NewJoinToken::default())?.token;
-    let invitation = Invitation::from_join_token(&token).context("the portal's join token is unreadable")?;
-    Ok(Invitation { portal: client.address().url.clone(), other_addresses: Vec::new(), ..invitation }.to_join_token())
+/// On a runtime of its own, so that its tasks and their workers end with it even if the process goes on.
+fn run_agent(config: oclave_agent::Config, mut shutdown: Shutdown) -> (Result<()>, Shutdown) {
+    let result = service::block_on(Builder::new_current_thread(), oclave_agent::run(config, &mut shutdown));
+    (result, shutdown)
 }
 
-fn welcome(client: &Client, site: &Address, demo: bool) -> Result<()> {
+/// The portal's public name may not resolve on its own machine.
+fn local_join_token(client: &Client) -> Result<(TokenId, String)> {
+    let JoinToken { id, token, .. } = client.join_token(&NewJoinToken::default())?;
+    let invitation = Invitation::from_join_token(&token).context("the portal's join token is unreadable")?;
+    let local = Invitation { portal: client.address().url.clone(), other_addresses: Vec::new(), ..invitation };
+    Ok((id, local.to_join_token()))
+}
+
+fn welcome(client: &Client, site: &Address, demo: bool, join_token: TokenId, online: mpsc::Sender<()>) -> Result<()> {
     let signed_in = SignedIn { address: client.address().clone(), token: client.token().clone(), token_id: None };
     if let Err(error) = signed_in.save() {
         terminal::note(format_args!("warning: the command line is not signed in: {error}"));
@@ -80,6 +102,9 @@ fn welcome(client: &Client, site: &Address, demo: bool) -> Result<()> {
     terminal::print(format_args!("Portal   {}\nSign in  {link}", site.url))?;
 
     let node = local_node(client)?;
+    _ = online.send(());
+    // Only a node's first start uses its token up.
+    _ = client.revoke_join_token(join_token);
     for device in client.devices(DeviceFilter { node: Some(node.name), kind: None }) {
         let device = device?;
         let (info, memory) = (&device.info, terminal::size(device.info.memory));

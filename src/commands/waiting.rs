@@ -26,20 +26,24 @@ pub fn until_ended(client: &Client, mut job: Job) -> Result<Job> {
     while !job.state.has_ended() {
         line.set_message(terminal::one_line(&status(&job)));
         let id = job.id;
-        job = patiently(|| Ok(client.job(id, wait)?))
+        job = patiently_beside(&line, || Ok(client.job(id, wait)?))
             .with_context(|| format!("lost sight of job {id} (`oclave jobs get {id} --wait` looks again)"))?;
     }
     Ok(job)
 }
 
 /// Repeats a call for as long as the portal seems to be restarting.
-pub fn patiently<T>(mut call: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn patiently<T>(call: impl FnMut() -> Result<T>) -> Result<T> {
+    patiently_beside(&ProgressBar::hidden(), call)
+}
+
+fn patiently_beside<T>(line: &ProgressBar, mut call: impl FnMut() -> Result<T>) -> Result<T> {
     let mut away_since = None;
     loop {
         match call() {
             Err(error) if error.downcast_ref().is_some_and(Error::is_transient) => {
                 let since = *away_since.get_or_insert_with(|| {
-                    terminal::note("The portal does not answer; waiting for it to return.");
+                    line.suspend(|| terminal::note("The portal does not answer; waiting for it to return."));
                     Instant::now()
                 });
                 if since.elapsed() > PATIENCE {
@@ -87,13 +91,27 @@ impl Results {
         self.out.is_some()
     }
 
+    /// Makes the folder and tries it, so that a slip costs no run.
+    pub fn prepare(&self) -> Result<()> {
+        let Some(folder) = &self.out else { return Ok(()) };
+        let tried = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+        tried.map(drop).with_context(|| format!("cannot write in the folder {}", folder.display()))
+    }
+
     /// Also fetches the frames that a failed job saved.
     pub fn fetch(&self, client: &Client, job: &Job) -> Result<()> {
         let Some(folder) = &self.out else { return Ok(()) };
-        let (id, format) = (job.id, self.format);
-        for name in job.outputs.keys() {
+        let id = job.id;
+        if job.outputs.is_empty() && job.state == JobState::Succeeded {
+            terminal::note(format_args!("Job {id} has no outputs to write; give a buffer output = true."));
+        }
+        for (name, output) in &job.outputs {
             ensure!(!name.contains('/'), "the output {name:?} cannot be a file's name");
-            fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+            let mut format = self.format;
+            if let Err(unfit) = oclave_arrays::check_writable(&output.layout, format) {
+                terminal::note(format_args!("{name} is written as npy, not {format}: {unfit}"));
+                format = Format::Npy;
+            }
             let path = folder.join(format!("{name}.{format}"));
             patiently(|| transfer::save(client, client.read_output(id, name, format)?, &path))
                 .with_context(|| format!("cannot fetch the output {name} of job {id}"))?;

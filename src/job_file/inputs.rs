@@ -31,7 +31,7 @@ impl Input {
             let name = self.path.display();
             let once_only = self.path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
             ensure!(!once_only, "{name} is not a plain file; store it with `oclave arrays put`, and give its id");
-            let file = BufReader::with_capacity(256 << 10, transfer::open(&self.path)?);
+            let file = BufReader::with_capacity(256 << 10, transfer::open_array(&self.path, self.options.format)?);
             oclave_arrays::read(file, &self.options, &std::env::temp_dir(), &mut io::sink()).context(name.to_string())
         };
         read().map_err(at(&self.field()))
@@ -46,6 +46,14 @@ pub fn extract(job: &mut Map<String, Value>, folder: &Path) -> Result<Vec<Input>
         Some((name, buffer.remove("file")?, buffer))
     });
     files.map(|(name, file, buffer)| input(name, file, buffer, folder)).collect()
+}
+
+/// The API's list of a buffer's fields lacks those that only a job file has.
+pub fn with_file_fields(mut invalid: Invalid) -> Invalid {
+    if invalid.field.starts_with("buffers.") && invalid.message.starts_with("unknown field") {
+        invalid.message += ", or `file` and beside it `format`, `separator`, `decimal`, `skip_rows`, `skip_columns`";
+    }
+    invalid
 }
 
 fn input(name: &str, file: Value, buffer: &mut Map<String, Value>, folder: &Path) -> Result<Input, Invalid> {

@@ -20,6 +20,10 @@ struct Named {
 
 pub fn inline(job: &mut Map<String, Value>, folder: &Path) -> Result<(), Invalid> {
     let Some(source) = job.get("source") else { return Ok(()) };
+    if let Some(name) = source.as_str().filter(|text| is_file_name(text)) {
+        let fix = format!("this is taken as the program's text; for a file, write source = {{ file = {name:?} }}");
+        return Err(Invalid::new("source", fix));
+    }
     let named = source.get("file").and_then(Value::as_str).and_then(|file| Path::new(file).file_name());
     let name = named.map(|name| Value::from(name.to_string_lossy()));
     let source = code("source", source.clone(), folder)?;
@@ -35,6 +39,11 @@ pub fn inline(job: &mut Map<String, Value>, folder: &Path) -> Result<(), Invalid
     job.insert("source".into(), source.text.into());
     job.insert("headers".into(), headers.into_iter().map(|(name, header)| (name, header.text)).collect());
     Ok(())
+}
+
+/// A program has a kernel's parentheses, or a directive that brings some.
+fn is_file_name(text: &str) -> bool {
+    !text.contains(['(', '#', '\n']) && Path::new(text).extension().is_some()
 }
 
 fn code(field: &str, value: Value, folder: &Path) -> Result<Code, Invalid> {

@@ -46,12 +46,23 @@ fn mistakes_name_the_file_line_and_field_and_need_no_portal() {
         ("type =", "values = [1], type =", "job/job.toml:5: buffers.x: it has both file and values"),
         ("type =", "shape = [4], type =", "job/job.toml:5: buffers.x.shape: [4] has 4 elements"),
         ("type =", "separator = 'dash', type =", "job/job.toml:5: buffers.x.separator: unknown variant"),
+        ("{ file = \"kernel.cl\" }", "'kernel.cl'", "write source = { file = \"kernel.cl\" }"),
+        ("file = \"x", "flie = \"x", "or `file` and beside it `format`"),
+        ("type =", "shape = 'y.shape', type =", "job/job.toml:5: buffers.x.shape: there is no buffer \"y\""),
+        ("type =", "shape = 'n', type =", "job/job.toml:5: buffers.x.shape: expected a list of lengths"),
+        (
+            "\"float32\" }",
+            "'float32', output = true }\n[[steps]]\nsave = 'x'",
+            "steps[0].save: \"x\" has output = true",
+        ),
+        ("x.csv", "huge.bin", "job/huge.bin: the file has 65"),
         ("float32", "float", "job/job.toml:5: buffers.x.type: unknown variant"),
         ("global", "globel", "job/job.toml:9: steps[0].globel: unknown field"),
         ("[\"n\"]", "[\"x.shape[2]\"]", "job/job.toml:9: steps[0].global[0]: \"x\" has the shape [2, 3]"),
         ("[\"x\"]", "[\n  \"x\",\n  \"y\",\n]", "job/job.toml:12: steps[0].args[1]: there is no buffer"),
     ];
     let home = Home::new();
+    std::fs::File::create(home.write("job/huge.bin", "")).unwrap().set_len(65 << 30).unwrap();
     for (right, wrong, message) in cases {
         write_job(&home, JOB.replace(right, wrong));
         assert_contains(&home.oclave(&["submit", "job/job.toml"]).fails(), message);
@@ -137,4 +148,30 @@ fn a_refused_job_leaves_no_upload_behind() {
     let refusal = cluster.oclave(&["submit", "job/job.toml"]).fails();
     assert_contains(&refusal, "job/job.toml:5: buffers.y.array: you have no array");
     assert_eq!(cluster.arrays().count(), 0);
+}
+
+#[test]
+fn each_output_is_written_in_a_format_that_holds_it_and_the_upload_goes_with_the_job() {
+    let cluster = Cluster::new();
+    let outputs = "picture = { type = 'uint8', shape = 'x.shape', output = true }
+        block = { type = 'int32', shape = [2, 2, 7, 2], output = true }";
+    write_job(&cluster.home, JOB.replace("[buffers]", &format!("[buffers]\n{outputs}")));
+    let submit = |folder| cluster.oclave(&["submit", "job/job.toml", "--format", "png", "--out", folder]);
+    assert_contains(&submit("job/x.csv").fails(), "cannot write in the folder job/x.csv");
+    assert_eq!(cluster.arrays().count(), 0);
+
+    let (id, remarks) = submit("out").ends(true);
+    assert_contains(&remarks, "picture: uint8 [2, 3]");
+    assert_contains(&remarks, "block is written as npy, not png");
+    assert!(cluster.home.read("out/picture.png").starts_with(b"\x89PNG"));
+    assert!(cluster.home.read("out/block.npy").starts_with(b"\x93NUMPY"));
+    cluster.oclave(&["jobs", "delete", &id]).succeeds();
+    assert_eq!(cluster.arrays().count(), 0);
+
+    write_job(&cluster.home, JOB);
+    assert_contains(&submit("out").ends(true).1, "has no outputs");
+    cluster.home.write("job/kernel.cl", "#error only_once\nkernel void k(global float *x) {}");
+    let remarks = submit("out").fails();
+    assert_contains(&remarks, "only_once");
+    assert!(remarks.ends_with("(build_failed): the source did not build"), "{remarks}");
 }

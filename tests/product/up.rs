@@ -1,9 +1,9 @@
 //! A newcomer's first minutes.
 
-use oclave_protocol::api::{Job, JobState, Node};
+use oclave_protocol::api::{Job, JobState, Node, OpenJoinToken};
 use rustix::process::Signal;
 
-use crate::harness::{Home, Run, Service, assert_contains, devices, eventually, free_port, is_running};
+use crate::harness::{Home, Run, Service, assert_contains, devices, endless, eventually, free_port, is_running};
 
 fn up(home: &Home, args: &[&str]) -> Service {
     let mut command = home.oclave(&["up", "--devices", &devices(), "--listen", &format!("127.0.0.1:{}", free_port())]);
@@ -56,4 +56,59 @@ fn a_machine_without_devices_is_told_what_to_do() {
     let mut up = Service::start(home.oclave(&["up", "--demo", "--listen", "127.0.0.1:0", "--devices", "abacus"]));
     assert_contains(&up.line("This machine offers no device"), "driver");
     up.line("Ready");
+}
+
+#[test]
+fn the_portal_outlives_the_removal_of_its_own_node() {
+    let home = Home::new();
+    let mut running = up(&home, &["--name", "own"]);
+    home.write("endless.json", endless().to_string());
+    let id = home.oclave(&["submit", "endless.json"]).succeeds();
+    let job = || home.oclave(&["jobs", "get", &id, "--json"]).json::<Job>();
+    let workers = eventually("a worker", || Some(running.descendants()).filter(|workers| !workers.is_empty()));
+    eventually("the job to run", || (job().state == JobState::Running).then_some(()));
+
+    home.oclave(&["nodes", "remove", "own"]).succeeds();
+    running.line("The portal goes on");
+    eventually("the workers to die", || (!workers.iter().copied().any(is_running)).then_some(()));
+    assert_eq!(job().state, JobState::Queued);
+    running.stop(Signal::TERM);
+}
+
+#[test]
+fn a_certificate_from_a_private_ca_serves_up_agents_and_logins() {
+    let home = Home::new();
+    let certify = |name: &str, more: &str| {
+        let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -addext subjectAltName=IP:127.0.0.1";
+        let args = format!("{new} -subj /CN={name} -keyout {name}.key -out {name}.pem {more}");
+        home.command("openssl").args(args.split_whitespace()).succeeds();
+    };
+    certify("lab", "");
+    certify("portal", "-CA lab.pem -CAkey lab.key -addext basicConstraints=critical,CA:FALSE");
+    let trusting = |elsewhere: &Home, args: &[&str]| {
+        let mut command = elsewhere.oclave(args);
+        command.env("OCLAVE_CA", home.path("lab.pem")).env("OCLAVE_DEVICES", "none-such");
+        command
+    };
+    let up = |cert, key| trusting(&home, &["up", "--listen", "127.0.0.1:0", "--tls-cert", cert, "--tls-key", key]);
+    assert_contains(&up("lab.pem", "lab.key").fails(), "CA:FALSE");
+    let mut running = Service::start(up("portal.pem", "portal.key"));
+    running.line("Ready");
+
+    let (desk, link) = (Home::new(), running.line("Sign in"));
+    assert_contains(&desk.oclave(&["login", &link]).fails(), "OCLAVE_CA");
+    trusting(&desk, &["login", &link]).succeeds();
+    let token = desk.oclave(&["nodes", "join-token", "--uses", "2"]).succeeds();
+    let mut agent = Service::start(trusting(&desk, &["agent", "--join", &token]));
+    let online = || home.oclave(&["nodes", "--json"]).json::<Vec<Node>>().iter().filter(|node| node.online).count();
+    agent.until("it to join", |_| (online() == 2).then_some(()));
+    agent.stop(Signal::TERM);
+    eventually("it to leave", || (online() == 1).then_some(()));
+    let mut agent = Service::start(desk.oclave(&["agent", "--devices", "none-such"]));
+    agent.until("it to return without OCLAVE_CA", |_| (online() == 2).then_some(()));
+
+    let tokens = || desk.oclave(&["nodes", "join-tokens", "--json"]).json::<Vec<OpenJoinToken>>();
+    assert_eq!(tokens().len(), 1);
+    desk.oclave(&["nodes", "revoke-join-token", &tokens()[0].id.to_string()]).succeeds();
+    assert!(tokens().is_empty());
 }

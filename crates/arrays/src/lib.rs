@@ -15,7 +15,7 @@ use std::{
     path::Path,
 };
 
-use oclave_protocol::{Layout, api::Format};
+use oclave_protocol::{Layout, Size, api::Format, limits};
 
 pub use self::{
     error::Error,
@@ -40,6 +40,21 @@ pub fn read(
         Format::Json => json::read(&mut input, options, sink),
     };
     sink.layout_of(&found?)
+}
+
+/// Refuses a file whose size alone shows that its array is past the limit, so that nobody need read it.
+pub fn check_size(format: Format, file_bytes: u64) -> Result<(), Error> {
+    const NPY_HEADER_ROOM: u64 = 1 << 20;
+    let array_bytes = match format {
+        Format::Raw => file_bytes,
+        Format::Npy => file_bytes.saturating_sub(NPY_HEADER_ROOM),
+        Format::Csv | Format::Png | Format::Json => 0,
+    };
+    if array_bytes > limits::ARRAY_BYTES {
+        let (size, limit) = (Size(file_bytes).rounded(), Size(limits::ARRAY_BYTES).rounded());
+        return Err(Error::TooLarge(format!("the file has {size}, more than an array's limit of {limit}; split it")));
+    }
+    Ok(())
 }
 
 /// Says whether [`write`] would refuse, so that a server knows before it starts a response.

@@ -9,7 +9,7 @@ use ureq::{
 };
 use url::{Host, Url};
 
-use crate::Error;
+use crate::{Error, named_ca};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Long enough for a held answer, and for a slow disk to sync a large array.
@@ -28,6 +28,7 @@ pub struct Address {
 
 impl Address {
     /// Finds the first of the invitation's addresses that proves to be its portal. No secret is sent.
+    /// `OCLAVE_CA` counts only if the invitation pins no CA.
     pub fn discover(invitation: &Invitation) -> Result<Self, Error> {
         let prove = |url| Self::prove(url, invitation.ca);
         let first = prove(&invitation.portal);
@@ -44,6 +45,8 @@ impl Address {
                 return Err(Error::Untrusted { url: address.url, cause });
             }
             address.ca = Some(ca);
+        } else if url.scheme() == "https" {
+            address.ca = named_ca()?;
         }
         // Anyone can serve a copy of the CA's certificate; only the portal has one signed by it.
         address.probe(&address.agent()?, "/healthz")?;

@@ -6,7 +6,8 @@ use oclave_protocol::{
     ArrayId, Invitation, JobId, SliceId, TokenId,
     api::{
         Array, Device, DeviceType, Format, IssuedToken, Job, JobState, JoinToken, NewJoinToken, NewSlices, NewToken,
-        NewUser, Node, NodeChange, Offer, Page, SignIn, SignInLink, Slice, SliceState, Token, User, UserChange,
+        NewUser, Node, NodeChange, Offer, OpenJoinToken, Page, SignIn, SignInLink, Slice, SliceState, Token, User,
+        UserChange,
     },
     spec::{JobSpec, Requirements},
 };
@@ -87,6 +88,14 @@ impl Client {
 
     pub fn join_token(&self, token: &NewJoinToken) -> Result<JoinToken, Error> {
         self.change(Method::POST, &["join-tokens"], token)
+    }
+
+    pub fn join_tokens(&self) -> impl Iterator<Item = Result<OpenJoinToken, Error>> {
+        self.list(self.url(&["join-tokens"], &[]))
+    }
+
+    pub fn revoke_join_token(&self, id: TokenId) -> Result<(), Error> {
+        self.delete(&["join-tokens", &id.to_string()])
     }
 
     pub fn devices(&self, filter: DeviceFilter) -> impl Iterator<Item = Result<Device, Error>> {

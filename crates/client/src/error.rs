@@ -13,9 +13,14 @@ pub enum Error {
     Unreachable { url: Url, cause: String },
     #[error(
         "cannot trust the portal at {url}: {cause}; use a new sign-in link or join token, \
-         or point OCLAVE_CA at the portal's ca.pem"
+         or point OCLAVE_CA at the portal's ca.pem (or at the CA of its --tls-cert)"
     )]
     Untrusted { url: Url, cause: String },
+    #[error(
+        "cannot trust the portal at {url}: its certificate is marked as a CA's, as `openssl req -x509` does by default; \
+         make it again with `-addext basicConstraints=critical,CA:FALSE`, or leave out --tls-cert"
+    )]
+    ServesAuthority { url: Url },
     /// Something answered, but not as a portal does. `status` is the answer's.
     #[error("{url} does not answer like a portal: {cause}; check its address, and whether it takes http or https")]
     Unexpected { url: Url, status: Option<u16>, cause: String },
@@ -53,6 +58,8 @@ impl Error {
             _ => None,
         };
         match (tls, &error) {
+            // rustls has no variant of its own for this refusal.
+            (Some(cause), _) if cause.to_string().contains("CaUsedAsEndEntity") => Self::ServesAuthority { url },
             (Some(cause @ rustls::Error::InvalidCertificate(_)), _) => {
                 Self::Untrusted { url, cause: cause.to_string() }
             }

@@ -14,5 +14,5 @@ pub use calls::{DeviceFilter, JobFilter};
 pub use client::Client;
 pub use cluster::{Cluster, Lease, Wish};
 pub use error::Error;
-pub use settings::{SignedIn, config_folder};
+pub use settings::{SignedIn, config_folder, named_ca};
 pub use threads::without_signals;

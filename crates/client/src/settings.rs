@@ -21,7 +21,7 @@ impl Client {
     pub fn from_environment() -> Result<Self, Error> {
         let url = named_portal()?;
         let token = variable("OCLAVE_TOKEN").map(|text| Secret::from(text.as_str()));
-        let ca = variable("OCLAVE_CA").map(|path| fs::read_to_string(&path).map_err(Error::file(path))).transpose()?;
+        let ca = named_ca()?;
 
         // A caller that names both portal and token works even without a usable home folder.
         let saved = SignedIn::current();
@@ -41,6 +41,11 @@ impl Client {
 
 pub(crate) fn variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// The text of the file that `OCLAVE_CA` names.
+pub fn named_ca() -> Result<Option<String>, Error> {
+    variable("OCLAVE_CA").map(|path| fs::read_to_string(&path).map_err(Error::file(path))).transpose()
 }
 
 fn named_portal() -> Result<Option<Url>, Error> {

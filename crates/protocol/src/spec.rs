@@ -55,7 +55,7 @@ pub struct BufferSpec {
     pub element: Option<ElementType>,
     /// Beside `values` or `array`, reshapes them.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub shape: Option<Vec<Formula>>,
+    pub shape: Option<ShapeSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub values: Option<Values>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,6 +63,14 @@ pub struct BufferSpec {
     /// Keeps the final contents as an output.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output: bool,
+}
+
+/// The lengths of the axes, or a buffer's whole shape, such as `"a.shape"`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "expected a list of numbers and expressions, or \"BUFFER.shape\"")]
+pub enum ShapeSpec {
+    Lengths(Vec<Formula>),
+    Whole(String),
 }
 
 /// A launch (`kernel`), a loop (`repeat`), a `swap`, a `fill` or a `save`.

@@ -35,8 +35,12 @@ impl Kind {
         match self {
             Self::Token => "the token is unknown, expired or revoked; sign in again with `oclave login`",
             Self::Session => "the session has ended; sign in again",
-            Self::Link => "the sign-in link has been used or has expired; get another with `oclave users link`",
-            Self::Join => "the join token has been used or has expired; get another with `oclave nodes join-token`",
+            Self::Link => {
+                "the sign-in link has been used, has expired or was replaced; get another with `oclave users link`"
+            }
+            Self::Join => {
+                "the join token has been used, has expired or was revoked; get another with `oclave nodes join-token`"
+            }
         }
     }
 }
@@ -97,10 +101,14 @@ pub(crate) async fn holder(store: &Store, kind: Kind, secret: &Secret) -> Result
     Ok(Caller { user: row.user.user()?, credential: TokenId(row.credential), expires_at: store::time(row.expires_at) })
 }
 
+pub(crate) fn renew(holder: &Caller) -> Statement {
+    sql!("UPDATE credentials SET expires_at = ? WHERE id = ?", store::now() + limits::TOKEN_LIFE, holder.credential)
+}
+
 pub(crate) fn spend(holder: &Caller) -> Statement {
     sql!("UPDATE credentials SET uses = uses - 1 WHERE id = ?", holder.credential)
 }
 
-pub(super) fn delete(id: TokenId) -> Statement {
+pub(crate) fn delete(id: TokenId) -> Statement {
     sql!("DELETE FROM credentials WHERE id = ?", id)
 }

@@ -41,8 +41,13 @@ impl Accounts {
         }
         let update = sql!("UPDATE users SET role = ?, disabled = ? WHERE id = ?", user.role, user.disabled, user.id);
         self.restrict(vec![update]).await?;
-        if let Some(dispatcher) = self.dispatcher.as_ref().filter(|_| !may_run(&user)) {
-            dispatcher.change(|state| state.end_slices(|held| held.owner == user.id, BARRED));
+        match &self.dispatcher {
+            Some(dispatcher) if may_run(&user) => dispatcher.trust_jobs(user.id, user.role == Role::Admin).await?,
+            Some(dispatcher) => {
+                dispatcher.change(|state| state.end_slices(|held| held.owner == user.id, BARRED));
+                dispatcher.cancel_jobs(user.id).await?;
+            }
+            None => {}
         }
         Ok(user)
     }
@@ -52,14 +57,15 @@ impl Accounts {
         self.issue_link(name).await
     }
 
-    /// For whoever can read the portal's own files.
+    /// For whoever can read the portal's own files. The user's older links stop working.
     pub(crate) async fn issue_link(&self, name: &str) -> Result<SignInLink> {
         let user = self.user(name).await?;
         if user.disabled {
             return Err(Error::conflict(format!("{} is disabled; enable the user first", user.name)));
         }
         let link = Credential::new(Kind::Link, user.id, None)?;
-        self.store.write(link.insert()).await?;
+        let void = sql!("DELETE FROM credentials WHERE user_id = ? AND kind = ?", user.id, Kind::Link);
+        self.store.write([void].into_iter().chain(link.insert()).collect()).await?;
         Ok(SignInLink { link: self.site.invitation(link.secret).to_link().into(), expires_at: link.expires_at })
     }
 

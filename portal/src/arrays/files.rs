@@ -4,6 +4,7 @@ use std::{
     collections::HashSet,
     fs::{self, File},
     io::{self, BufWriter, Write},
+    mem::MaybeUninit,
     os::fd::AsRawFd,
     path::{Path, PathBuf},
     sync::Arc,
@@ -59,6 +60,14 @@ impl Files {
         {
             tracing::warn!("cannot remove {}: {error}", self.path(id).display());
         }
+    }
+
+    /// `None` if the file system does not tell.
+    pub(super) fn free_bytes(&self) -> Option<u64> {
+        let (folder, mut disk) = (File::open(&self.folder).ok()?, MaybeUninit::uninit());
+        // SAFETY: the descriptor is open, and a call that succeeds has filled `disk`.
+        let disk = unsafe { (libc::fstatvfs(folder.as_raw_fd(), disk.as_mut_ptr()) == 0).then(|| disk.assume_init()) }?;
+        (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     pub(super) fn sink(&self) -> Sink {

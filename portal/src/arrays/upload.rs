@@ -11,30 +11,55 @@ use futures_util::{Stream, StreamExt};
 use oclave_arrays::ReadOptions;
 use oclave_protocol::{
     Size,
-    api::{Array, Role},
+    api::{Array, Format, Role},
 };
 use tokio::sync::mpsc;
 
 use super::{Arrays, Staged, Stored, files::Sink};
-use crate::{Caller, Error, Result};
+use crate::{Caller, Error, Result, store::sql};
 
 /// Pieces of a body that may wait for the disk.
 const PIECES: usize = 8;
 
+/// How long an uploaded array stays, unless its user deletes it first.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Life {
+    Unlimited,
+    /// Until the last job that reads it is deleted.
+    OfItsJobs,
+}
+
 impl Arrays {
+    /// `length` is the body's, if that is known.
     pub async fn upload(
         &self,
         caller: &Caller,
         options: ReadOptions,
+        life: Life,
+        length: Option<u64>,
         body: impl Stream<Item = io::Result<Bytes>> + Send,
     ) -> Result<Array> {
         caller.require(Role::User)?;
+        length.map_or(Ok(()), |length| self.check_room(&options, length))?;
         let scratch = self.files.folder.clone();
         let read = move |input: Pieces, sink: &mut Sink| Ok(oclave_arrays::read(input, &options, &scratch, sink)?);
         let (layout, staged) = self.receive(body, read).await?;
         let stored = Stored::new(staged, layout, caller.user.id, None);
-        self.store.write(vec![stored.insert()]).await?;
+        let mark = (life == Life::OfItsJobs).then(|| sql!("INSERT INTO job_uploads VALUES (?)", stored.array.id));
+        self.store.write([stored.insert()].into_iter().chain(mark).collect()).await?;
         Ok(stored.array)
+    }
+
+    fn check_room(&self, options: &ReadOptions, length: u64) -> Result<()> {
+        oclave_arrays::check_size(options.format, length)?;
+        let stored_as_sent =
+            options.format == Format::Raw || options.format == Format::Npy && options.element.is_none();
+        if stored_as_sent && let Some(free) = self.files.free_bytes().filter(|&free| free < length) {
+            let (length, free) = (Size(length).rounded(), Size(free).rounded());
+            let detail = format!("the file has {length}, but the portal's disk has {free} free; delete arrays or jobs");
+            return Err(Error::new(StatusCode::INSUFFICIENT_STORAGE, detail));
+        }
+        Ok(())
     }
 
     /// Takes up to `limit` bytes as they are.

@@ -2,20 +2,21 @@
 
 use itertools::Itertools;
 use oclave_protocol::{
-    NodeId, Secret, Size,
-    api::{JoinToken, NewJoinToken, Role},
+    NodeId, Secret, Size, TokenId,
+    api::{JoinToken, NewJoinToken, OpenJoinToken, Page, Role},
     control::{Hello, JoinRequest, Joined},
 };
 
 use super::{Cluster, NodeRecord};
 use crate::{
-    Caller, Error, Result,
+    Caller, Error, Paging, Result,
     accounts::{
         active_users,
         credentials::{self, Credential, Kind},
     },
     dispatch::Connection,
-    limits, store,
+    limits,
+    store::{self, Statement, sql},
 };
 
 const JOINS_PER_TOKEN: u32 = 100_000;
@@ -37,7 +38,36 @@ impl Cluster {
             return Err(Error::invalid("uses", format!("expected a number from 1 to {JOINS_PER_TOKEN}")));
         }
         self.store.write(token.insert()).await?;
-        Ok(JoinToken { token: self.site.invitation(token.secret).to_join_token(), expires_at: token.expires_at })
+        let Credential { id, secret, expires_at, .. } = token;
+        Ok(JoinToken { id, token: self.site.invitation(secret).to_join_token(), expires_at })
+    }
+
+    /// The newest first.
+    pub async fn join_tokens(&self, caller: &Caller, paging: &Paging) -> Result<Page<OpenJoinToken>> {
+        caller.require(Role::Admin)?;
+        let page = open_tokens().and("c.id < ?", paging.cursor::<TokenId>()?);
+        let tokens = self.select_tokens(page.then(sql!("ORDER BY c.id DESC LIMIT ?", paging.fetch()?))).await?;
+        paging.page(tokens, |token| token.id)
+    }
+
+    /// Nodes that have joined with it stay.
+    pub async fn revoke_join_token(&self, caller: &Caller, id: TokenId) -> Result<()> {
+        caller.require(Role::Admin)?;
+        let _changing = self.changing.lock().await;
+        if self.select_tokens(open_tokens().and("c.id = ?", Some(id))).await?.is_empty() {
+            return Err(Error::not_found(format!("there is no join token {id} that still works")));
+        }
+        self.store.write(vec![credentials::delete(id)]).await
+    }
+
+    async fn select_tokens(&self, select: Statement) -> Result<Vec<OpenJoinToken>> {
+        let token = |(id, user, uses, expires_at): (i64, String, i64, i64)| OpenJoinToken {
+            id: TokenId(id),
+            user,
+            uses: uses as u32,
+            expires_at: store::time(expires_at),
+        };
+        Ok(self.store.all(select).await?.into_iter().map(token).collect())
     }
 
     pub(crate) async fn join(&self, JoinRequest { token, key, name }: JoinRequest) -> Result<Joined> {
@@ -107,6 +137,12 @@ impl Cluster {
         let mut names = (1..).map(|number| if number == 1 { stem.to_owned() } else { format!("{stem}-{number}") });
         names.find(|name| !taken.contains(name)).expect("there are more numbers than nodes")
     }
+}
+
+fn open_tokens() -> Statement {
+    let select = "SELECT c.id, users.name, uses, expires_at
+        FROM credentials c JOIN users ON users.id = user_id WHERE kind = ? AND expires_at > ? AND uses > 0";
+    sql!(select, Kind::Join, store::now())
 }
 
 fn check(hello: &Hello) -> Result<()> {

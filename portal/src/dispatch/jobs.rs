@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use axum::http::StatusCode;
 use oclave_protocol::{
-    JobId,
+    JobId, UserId,
     api::{Job, JobState, Progress},
 };
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
@@ -15,6 +15,7 @@ use crate::{
     arrays::{Pin, Staged},
     jobs::{Payload, Record},
     limits,
+    scheduler::Scheduler,
     store::Statement,
 };
 
@@ -109,6 +110,49 @@ impl Dispatcher {
                 ended.map(drop).map_err(|_| Error::internal(format_args!("the end of job {id} is not stored yet")))
             }
         }
+    }
+
+    /// Cancels all of a user's jobs, and returns when that wish is on disk.
+    pub async fn cancel_jobs(self: &Arc<Self>, user: UserId) -> Result<()> {
+        self.revise(|scheduler, record| {
+            let runs = (record.owner == user).then(|| scheduler.on_cancel(record.job.id)).flatten();
+            runs.map(|runs| record.runs = runs).is_some()
+        })
+        .await
+    }
+
+    /// Opens or closes unconfined nodes to the attempts that a user's jobs have yet to begin.
+    pub async fn trust_jobs(self: &Arc<Self>, user: UserId, trusted: bool) -> Result<()> {
+        self.revise(|scheduler, record| {
+            let changes = record.owner == user && record.demand.trusted != trusted;
+            if changes {
+                record.demand.trusted = trusted;
+                scheduler.on_trust(record.job.id, trusted);
+            }
+            changes
+        })
+        .await
+    }
+
+    /// For a portal that was asked to stop: its nodes may stop with it, by no fault of the jobs that they run.
+    pub async fn excuse_runs(self: &Arc<Self>) -> Result<()> {
+        self.revise(|_, record| {
+            record.runs.excused = record.runs.device.is_some();
+            record.runs.excused
+        })
+        .await
+    }
+
+    /// Shows `revise` each job whose end is not yet decided, and stores those for which it answers true.
+    async fn revise(self: &Arc<Self>, revise: impl Fn(&mut Scheduler, &mut Record) -> bool) -> Result<()> {
+        self.change(|State { scheduler, jobs, .. }| {
+            for (&id, live) in jobs {
+                if scheduler.is_live(id) && revise(scheduler, &mut live.record) {
+                    drop(self.store.write(vec![live.record.update()]));
+                }
+            }
+        });
+        self.store.flush().await
     }
 
     /// `None` unless the job is live and the caller may see it.

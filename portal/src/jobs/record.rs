@@ -75,10 +75,12 @@ impl Record {
     pub fn insert(&self, key: Option<&str>, description: Bytes) -> Vec<Statement> {
         let Job { id, ref name, state, .. } = self.job;
         let insert = "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?)";
-        vec![
+        let inputs = self.inputs.iter().map(|&array| sql!("INSERT INTO inputs VALUES (?, ?)", id, array));
+        let rows = [
             sql!(insert, id, self.owner, &name.to_lowercase(), state, key, Value::json(self)),
             sql!("INSERT INTO descriptions VALUES (?, ?)", id, description),
-        ]
+        ];
+        rows.into_iter().chain(inputs).collect()
     }
 
     pub fn update(&self) -> Statement {

@@ -20,7 +20,7 @@ use tokio::task::spawn_blocking;
 
 use self::posted::Posted;
 use super::{Section, description::Draft, filters, job::page_of, session::Visitor};
-use crate::{Caller, Error, Portal, Result};
+use crate::{Caller, Error, Portal, Result, arrays::Life};
 
 #[derive(Template, WebTemplate)]
 #[template(path = "jobs/new.html")]
@@ -104,7 +104,8 @@ async fn run(
         }
         let (buffer, name) = (input.buffer, input.file_name);
         let options = description.read_options(&buffer, &name)?;
-        let array = portal.arrays.upload(caller, options, input.pieces).await.map_err(|error| Error {
+        let upload = portal.arrays.upload(caller, options, Life::OfItsJobs, None, input.pieces);
+        let array = upload.await.map_err(|error| Error {
             field: Some(format!("buffers.{buffer}.file")),
             detail: format!("{name}: {error}"),
             ..error

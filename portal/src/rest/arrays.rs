@@ -1,4 +1,9 @@
-use axum::{Json, body::Body, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    body::Body,
+    extract::State,
+    http::{HeaderMap, StatusCode, header},
+};
 use oclave_arrays::{Decimal, ReadOptions, Separator};
 use oclave_protocol::{
     ArrayId, ElementType,
@@ -9,7 +14,10 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::extract::{Path, Query, pieces};
-use crate::{Caller, Error, Paging, Portal, Result, arrays::Download};
+use crate::{
+    Caller, Error, Paging, Portal, Result,
+    arrays::{Download, Life},
+};
 
 pub(super) fn router() -> OpenApiRouter<Portal> {
     OpenApiRouter::new().routes(routes!(list_arrays, upload_array)).routes(routes!(download_array, delete_array))
@@ -35,6 +43,8 @@ struct Reading {
     skip_rows: Option<u64>,
     /// CSV: how many columns to ignore at the left.
     skip_columns: Option<usize>,
+    /// `true` has the array deleted with the last job that reads it.
+    for_job: Option<bool>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -64,14 +74,17 @@ async fn upload_array(
     State(portal): State<Portal>,
     caller: Caller,
     Query(reading): Query<Reading>,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, Json<Array>)> {
-    let Reading { format, element, shape, separator, decimal, skip_rows, skip_columns } = reading;
+    let Reading { format, element, shape, separator, decimal, skip_rows, skip_columns, for_job } = reading;
     let shape = shape.map(|shape| shape.split_terminator(',').map(|length| length.trim().parse()).collect());
     let shape = shape.transpose().map_err(|_| Error::invalid("shape", "expected whole numbers, such as 2,3"))?;
     let format = format.unwrap_or_default();
     let options = ReadOptions { format, element, shape, separator, decimal, skip_rows, skip_columns };
-    Ok((StatusCode::CREATED, Json(portal.arrays.upload(&caller, options, pieces(body)).await?)))
+    let life = if for_job == Some(true) { Life::OfItsJobs } else { Life::Unlimited };
+    let length = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    Ok((StatusCode::CREATED, Json(portal.arrays.upload(&caller, options, life, length, pieces(body)).await?)))
 }
 
 /// Gives an array as a file.

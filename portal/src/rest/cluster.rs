@@ -1,5 +1,8 @@
 use axum::{Json, extract::State, http::StatusCode};
-use oclave_protocol::api::{Device, JoinToken, NewJoinToken, Node, NodeChange, Page};
+use oclave_protocol::{
+    TokenId,
+    api::{Device, JoinToken, NewJoinToken, Node, NodeChange, OpenJoinToken, Page},
+};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::extract::{Given, Path, Query};
@@ -9,7 +12,8 @@ pub(super) fn router() -> OpenApiRouter<Portal> {
     OpenApiRouter::new()
         .routes(routes!(list_nodes))
         .routes(routes!(get_node, change_node, remove_node))
-        .routes(routes!(make_join_token))
+        .routes(routes!(list_join_tokens, make_join_token))
+        .routes(routes!(revoke_join_token))
         .routes(routes!(list_devices))
         .routes(routes!(get_device))
 }
@@ -53,6 +57,27 @@ async fn make_join_token(
     Given(new): Given<NewJoinToken>,
 ) -> Result<(StatusCode, Json<JoinToken>)> {
     Ok((StatusCode::CREATED, Json(portal.cluster.join_token(&caller, new).await?)))
+}
+
+/// Lists the join tokens that are neither used up nor expired. For admins.
+#[utoipa::path(get, path = "/join-tokens", tag = "cluster", params(Paging),
+    responses((status = OK, body = Page<OpenJoinToken>)))]
+async fn list_join_tokens(
+    State(portal): State<Portal>,
+    caller: Caller,
+    paging: Query<Paging>,
+) -> Result<Json<Page<OpenJoinToken>>> {
+    portal.cluster.join_tokens(&caller, &paging.0).await.map(Json)
+}
+
+/// Revokes a join token; nodes that have joined with it stay. For admins.
+#[utoipa::path(delete, path = "/join-tokens/{id}", tag = "cluster", responses((status = NO_CONTENT)))]
+async fn revoke_join_token(
+    State(portal): State<Portal>,
+    caller: Caller,
+    Path(id): Path<TokenId>,
+) -> Result<StatusCode> {
+    portal.cluster.revoke_join_token(&caller, id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Lists the devices, with their load.

@@ -86,7 +86,7 @@ async fn get_job(
     portal.jobs.get(&caller, id, patience.duration()?).await.map(Json)
 }
 
-/// Deletes a job that has ended, with its outputs.
+/// Deletes a job that has ended, with its outputs and the uploads that only it reads.
 #[utoipa::path(delete, path = "/jobs/{id}", tag = "jobs", responses((status = NO_CONTENT)))]
 async fn delete_job(State(portal): State<Portal>, caller: Caller, Path(id): Path<JobId>) -> Result<StatusCode> {
     portal.jobs.delete(&caller, id).await.map(|()| StatusCode::NO_CONTENT)

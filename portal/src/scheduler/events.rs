@@ -39,6 +39,16 @@ impl Scheduler {
         Some(runs)
     }
 
+    /// A job's owner has become an admin, or is one no longer.
+    pub fn on_trust(&mut self, id: JobId, trusted: bool) {
+        let job = self.job(id);
+        job.demand.trusted = trusted;
+        if job.lane.is_some() {
+            self.dequeue(id);
+            self.enqueue(id);
+        }
+    }
+
     pub fn on_finished(&mut self, node: NodeId, attempt: Attempt, ending: Ending) {
         if !self.is_current(node, attempt) {
             return;
@@ -152,7 +162,7 @@ impl Scheduler {
 
     fn lose(&mut self, id: JobId, cause: String) {
         let runs = &mut self.job(id).runs;
-        runs.losses += 1;
+        runs.losses += u32::from(!runs.excused);
         runs.lost_by = runs.device.map(|device| device.node);
         if runs.cancelled {
             self.end(id, Verdict::Cancelled);

@@ -1,6 +1,10 @@
+use oclave_protocol::control::Ending;
 use serde_json::json;
 
-use crate::portal::{Portal, RUNTIME, eventually, on_both_databases, text};
+use crate::{
+    agent::Agent,
+    portal::{Portal, RUNTIME, eventually, on_both_databases, saxpy, text},
+};
 
 on_both_databases!(rights_end_at_once, users_are_managed, a_link_works_once);
 
@@ -50,8 +54,10 @@ fn users_are_managed(portal: &mut Portal) {
 fn a_link_works_once(portal: &mut Portal) {
     let config = portal.config.clone();
     let link = |user| RUNTIME.block_on(oclave_portal::sign_in_link(&config.data, config.database.as_deref(), user));
+    let older = link("admin").unwrap().link;
     let while_running = link("admin").unwrap().link;
     assert!(while_running.starts_with(portal.admin.address.url.as_str()));
+    portal.sign_in(&older).expect(401);
     let statuses = std::thread::scope(|scope| {
         [(); 4].map(|()| scope.spawn(|| portal.sign_in(&while_running).status)).map(|racer| racer.join().unwrap())
     });
@@ -64,4 +70,38 @@ fn a_link_works_once(portal: &mut Portal) {
     let secret = oclave_protocol::Invitation::from_link(&while_stopped).unwrap().secret;
     portal.caller(Some(secret.reveal())).get("/me").expect(401);
     assert_eq!(portal.sign_in(&while_stopped).expect(201)["user"], "admin");
+}
+
+#[test]
+fn a_barred_users_jobs_are_cancelled() {
+    let portal = Portal::start();
+    let mut session = Agent::joined(&portal, "a").connect(&portal);
+    for (name, change) in [("ada", json!({ "disabled": true })), ("bob", json!({ "role": "viewer" }))] {
+        let user = portal.add_user(name, "user");
+        let jobs = [user.submit(saxpy()), user.submit(saxpy())];
+        let (attempt, bystander) = (session.run().attempt, portal.admin.submit(saxpy()));
+        portal.admin.patch(&format!("/users/{name}"), change).expect(200);
+        session.cancelled(attempt);
+        let next = session.finish(attempt, Ending::Cancelled, vec![]).unwrap_or_else(|| session.run());
+        session.succeed(next.attempt);
+        assert_eq!(jobs.map(|job| portal.admin.ended(&job)["state"].clone()), ["cancelled", "cancelled"]);
+        assert_eq!(portal.admin.ended(&bystander)["state"], "succeeded");
+    }
+}
+
+#[test]
+fn a_demoted_admins_jobs_keep_off_unconfined_nodes() {
+    let mut portal = Portal::start();
+    let job = portal.add_user("ada", "admin").submit(saxpy());
+    portal.admin.patch("/users/ada", json!({ "role": "user" })).expect(200);
+    let mut agent = Agent::joined(&portal, "a");
+    agent.hello.info.unconfined = Some("no Landlock".into());
+    let _session = agent.connect(&portal);
+    assert_eq!(portal.admin.get(&job).expect(200)["state"], "queued");
+
+    portal.restart();
+    let mut session = agent.connect(&portal);
+    assert_eq!(portal.admin.get(&job).expect(200)["state"], "queued");
+    portal.admin.patch("/users/ada", json!({ "role": "admin" })).expect(200);
+    assert!(job.ends_with(&session.run().attempt.job.to_string()));
 }

@@ -128,3 +128,19 @@ fn a_vanished_nodes_job_runs_elsewhere() {
     session.succeed(attempt);
     assert_eq!(portal.admin.ended(&job)["devices"], json!(["b/0"]));
 }
+
+#[test]
+fn a_run_lost_to_a_clean_restart_does_not_count() {
+    let mut portal = Portal::start();
+    let agent = Agent::joined(&portal, "a");
+    let job = portal.admin.submit(saxpy());
+    for _ in 0..7 {
+        agent.connect(&portal).run();
+        portal.restart();
+    }
+    for number in 8..14 {
+        assert_eq!(agent.connect(&portal).run().attempt.number, number);
+    }
+    let _session = agent.connect(&portal);
+    assert_eq!(portal.admin.ended(&job)["error"]["code"], "node_failed");
+}

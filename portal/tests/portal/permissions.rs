@@ -47,7 +47,9 @@ const TABLE: &[(&str, &str, &str)] = &[
     ("POST", "/users/{name}/link", "admin"),
     ("PATCH", "/nodes/{name}", "admin"),
     ("DELETE", "/nodes/{name}", "admin"),
+    ("GET", "/join-tokens", "admin"),
     ("POST", "/join-tokens", "admin"),
+    ("DELETE", "/join-tokens/{id}", "admin"),
 ];
 
 #[test]

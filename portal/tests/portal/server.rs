@@ -24,6 +24,15 @@ fn the_first_start_makes_private_files_that_last(portal: &mut Portal) {
     assert_eq!(portal.caller(None).send("GET", "/ca.pem", &[], &[]).body, ca);
     assert_eq!((fs::read(data.join("ca.pem")).unwrap(), &portal.admin.token), (ca, &token));
 
+    let lost = portal.admin.token.clone();
+    fs::remove_file(data.join("admin.token")).unwrap();
+    portal.restart();
+    portal.caller(lost.as_deref()).get("/me").expect(401);
+    let expiry = |portal: &Portal| portal.admin.list("/tokens", "expires_at")[0].parse::<jiff::Timestamp>().unwrap();
+    let first = expiry(portal);
+    portal.restart();
+    assert!(expiry(portal) > first && first.duration_since(jiff::Timestamp::now()).as_hours() > 9 * 365 * 24);
+
     portal.admin.delete(&format!("/tokens/{}", portal.admin.list("/tokens", "id")[0])).expect(204);
     portal.restart();
     portal.admin.get("/users").expect(200);
@@ -56,6 +65,7 @@ fn a_given_certificate_is_served() {
     let mut portal = Portal::with_certificate();
     let Transport::Certificate { key, .. } = portal.config.transport.clone() else { panic!("it has a certificate") };
     assert_eq!(portal.admin.send("GET", "/healthz", &[], &[]).text(), "ok\n");
+    assert!(!portal.config.data.join("ca.pem").exists());
 
     portal.stop();
     fs::write(&key, rcgen::KeyPair::generate().unwrap().serialize_pem()).unwrap();

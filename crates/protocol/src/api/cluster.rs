@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{JobId, NodeId, Span};
+use crate::{JobId, NodeId, Span, TokenId};
 
 /// A machine that runs an agent.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -142,9 +142,23 @@ pub struct NewJoinToken {
     pub expires_in: Option<Span>,
 }
 
+/// A new join token with its text, which is shown only this once.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JoinToken {
+    pub id: TokenId,
     pub token: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: Timestamp,
+}
+
+/// A join token that is neither used up nor expired.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct OpenJoinToken {
+    pub id: TokenId,
+    /// The admin who made it.
+    pub user: String,
+    /// How many more nodes may join with it.
+    pub uses: u32,
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
 }

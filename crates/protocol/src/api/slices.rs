@@ -84,7 +84,7 @@ super::words! {
     }
 }
 
-/// The bytes that have crossed a slice's links.
+/// The bytes of buffers that have crossed a slice's links; commands and programs do not count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Traffic {
     pub to_device: u64,

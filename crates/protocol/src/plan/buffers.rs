@@ -10,7 +10,7 @@ use crate::{
     ArrayId, ElementType, Expr, ExprError, Invalid, Layout, Number,
     expr::{Meaning, Reference},
     limits,
-    spec::{BufferSpec, Formula, JobSpec, Values},
+    spec::{BufferSpec, Formula, JobSpec, ShapeSpec, Values},
 };
 
 /// The result is sorted by name, as the description's own map is.
@@ -71,7 +71,7 @@ fn shapes<'a>(spec: &'a JobSpec, sources: &BTreeMap<&str, Source>) -> Result<BTr
             let mut needed = None;
             let shape = match &spec.buffers[name].shape {
                 None => Ok(sources[name].shape.clone().unwrap_or_default()),
-                Some(formulas) => shape(spec, name, formulas, &mut |other| match shapes.get(other) {
+                Some(written) => shape(spec, name, written, &mut |other| match shapes.get(other) {
                     // Its own shape is that of its contents, which lets a buffer reshape them.
                     _ if other == name => sources[name].shape.clone(),
                     Some(shape) => Some(Vec::clone(shape)),
@@ -108,11 +108,20 @@ fn checked(name: &str, source: &Source, shape: Vec<u64>) -> Result<Vec<u64>, Inv
 
 type ShapeOf<'a> = &'a mut dyn FnMut(&str) -> Option<Vec<u64>>;
 
-fn shape(spec: &JobSpec, name: &str, formulas: &[Formula], shape_of: ShapeOf) -> Result<Vec<u64>, Invalid> {
-    at_most(format_args!("buffers.{name}.shape"), formulas.len(), limits::AXES, "axes")?;
+fn shape(spec: &JobSpec, name: &str, written: &ShapeSpec, shape_of: ShapeOf) -> Result<Vec<u64>, Invalid> {
+    let field = format!("buffers.{name}.shape");
+    let formulas = match written {
+        ShapeSpec::Lengths(formulas) => formulas,
+        ShapeSpec::Whole(text) => {
+            let expected = || Invalid::new(&field, "expected a list of lengths, such as [\"n\"], or \"BUFFER.shape\"");
+            let other = text.trim().strip_suffix(".shape").ok_or_else(expected)?;
+            return known_shape(spec, other, shape_of).map_err(|error| Invalid::new(field, error));
+        }
+    };
+    at_most(&field, formulas.len(), limits::AXES, "axes")?;
     let lengths = formulas.iter().enumerate().map(|(axis, formula)| {
         let length = expression(spec, formula, &[], shape_of).and_then(|length| length.count(&[]));
-        length.map_err(|error| Invalid::new(format!("buffers.{name}.shape[{axis}]"), error))
+        length.map_err(|error| Invalid::new(format!("{field}[{axis}]"), error))
     });
     lengths.collect()
 }
@@ -128,12 +137,7 @@ pub(super) fn expression(
         Formula::Number(number) => return Ok(Expr::from(*number)),
         Formula::Text(text) => text,
     };
-    let mut shape = |name: &str| {
-        if !spec.buffers.contains_key(name) {
-            return Err(ExprError(unknown("buffer", name, spec.buffers.keys().map(String::as_str))));
-        }
-        shape_of(name).ok_or_else(|| ExprError(format!("the shape of \"{name}\" depends on itself")))
-    };
+    let mut shape = |name: &str| known_shape(spec, name, shape_of);
     let length = |length| Ok(Meaning::Constant(Number::Unsigned(length)));
     Expr::parse(text, &mut |reference| match reference {
         Reference::Name(name) => variable(spec, indices, name),
@@ -145,6 +149,13 @@ pub(super) fn expression(
             length(*found.ok_or_else(|| ExprError(format!("\"{name}\" has the shape {shape:?}, with no axis {axis}")))?)
         }
     })
+}
+
+fn known_shape(spec: &JobSpec, name: &str, shape_of: ShapeOf) -> Result<Vec<u64>, ExprError> {
+    if !spec.buffers.contains_key(name) {
+        return Err(ExprError(unknown("buffer", name, spec.buffers.keys().map(String::as_str))));
+    }
+    shape_of(name).ok_or_else(|| ExprError(format!("the shape of \"{name}\" depends on itself")))
 }
 
 fn variable(spec: &JobSpec, indices: &[Option<&str>], name: &str) -> Result<Meaning, ExprError> {

@@ -137,6 +137,9 @@ impl<'a> Planner<'a> {
     fn save(&mut self, field: &str, name: &str) -> Result<Action, Invalid> {
         let buffer = self.buffer(field, name)?;
         self.buffers[buffer].layout.stacked(1).check().map_err(|message| Invalid::new(field, message))?;
+        let both = "has output = true, but its output can be only its frames or its final contents; \
+                    remove output = true, and save it in the last step to keep those too";
+        require(self.buffers[buffer].keep != Keep::Final, field, format_args!("\"{name}\" {both}"))?;
         self.buffers[buffer].keep = Keep::Frames;
         Ok(Action::Save(buffer))
     }
