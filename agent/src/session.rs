@@ -25,6 +25,8 @@ pub async fn keep(node: &Arc<Node>) -> anyhow::Error {
     loop {
         let Err(status) = session(node, &mut backoff).await;
         if status.code() == Code::Unauthenticated {
+            // Nobody could cancel them any more, and the process of `oclave up` goes on.
+            node.attempts.list().0.into_iter().for_each(|attempt| node.attempts.forget(attempt));
             return anyhow!("{}", status.message());
         }
         backoff.wait(&explain(&status)).await;
