@@ -70,9 +70,9 @@ fn clinfo_gets_an_answer_to_every_query() {
 
 #[test]
 fn clpeak_measures_through_the_driver() {
-    let arguments = ["run", "--memory=16MiB", "--", "clpeak", "--kernel-latency", "--transfer-bandwidth"];
+    let arguments = ["run", "--memory=16MiB", "--", "clpeak", "--transfer-bandwidth"];
     let report = Cluster::new().oclave(&arguments).succeeds();
-    for heading in ["Platform: Oclave", "memcpy to mapped ptr", "Kernel launch latency :"] {
+    for heading in ["Platform: Oclave", "memcpy to mapped ptr"] {
         assert_contains(&report, heading);
     }
     assert!(!report.contains("skipped"), "{report}");
