@@ -59,6 +59,7 @@ fn one_context_spans_two_nodes() {
     cluster.add_node("other");
     passes(&cluster, "two_nodes", &[]);
     passes(&cluster, "shuffled", &[]);
+    passes(&cluster, "lifetimes", &["--memory=64MiB"]);
 }
 
 #[test]

@@ -8,20 +8,20 @@ mod host;
 pub mod image;
 mod layout;
 pub mod map;
+mod shadow;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use memmap2::MmapRaw;
 use oclave_runtime::{self as runtime, Source, link};
 use opencl_sys as cl;
 
-use self::map::Mapping;
 pub use self::{
     budget::Budget,
     flags::{Flags, HostAccess},
     host::{Address, HostBytes},
     layout::Layout,
 };
+use self::{map::Mapping, shadow::Shadow};
 use crate::{
     Result,
     callback::{Destructor, Notify},
@@ -42,7 +42,7 @@ pub struct Memory {
     /// With `CL_MEM_USE_HOST_PTR`.
     host: Option<Address>,
     /// Where maps go otherwise. A view uses its parent's.
-    shadow: OnceLock<Arc<MmapRaw>>,
+    shadow: OnceLock<Arc<Shadow>>,
     mappings: Mutex<Vec<Mapping>>,
     properties: Properties<u64>,
     membership: Membership,

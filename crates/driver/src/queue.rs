@@ -41,9 +41,15 @@ impl Kind for Queue {
 pub struct Events<'a> {
     after: Vec<&'a Object<Event>>,
     event: Option<Out<*mut c_void>>,
+    /// What the command needs although the program has not said so.
+    implied: Option<runtime::Event>,
 }
 
 impl Events<'_> {
+    pub fn and(self, implied: Option<runtime::Event>) -> Self {
+        Self { implied, ..self }
+    }
+
     pub fn are_none(&self) -> bool {
         self.after.is_empty() && self.event.is_none()
     }
@@ -53,7 +59,11 @@ impl FromC<(u32, *const *mut c_void, *mut *mut c_void)> for Events<'_> {
     unsafe fn from_c((count, after, event): (u32, *const *mut c_void, *mut *mut c_void)) -> Result<Self> {
         // SAFETY: passed on from the caller.
         let (after, event) = unsafe { (FromC::from_c((count, after)), Out::new(event)) };
-        Ok(Self { after: after.or(Err(cl::CL_INVALID_EVENT_WAIT_LIST))?, event: Some(event).filter(Out::is_wanted) })
+        Ok(Self {
+            after: after.or(Err(cl::CL_INVALID_EVENT_WAIT_LIST))?,
+            event: Some(event).filter(Out::is_wanted),
+            implied: None,
+        })
     }
 }
 
@@ -100,15 +110,19 @@ impl Object<Queue> {
     }
 
     pub fn submit(&self, command: u32, blocking: bool, work: Work, events: Events) -> Result {
+        self.track(command, blocking, work, events).map(drop)
+    }
+
+    pub fn track(&self, command: u32, blocking: bool, work: Work, events: Events) -> Result<runtime::Event> {
         self.add_work(command, if blocking { Wait::Always } else { Wait::Never }, work, events)
     }
 
     /// For work that the vendor may refuse: waits for its verdict, unless that could take for ever.
     pub fn try_out(&self, command: u32, work: Work, events: Events) -> Result {
-        self.add_work(command, Wait::UnlessHeld, work, events)
+        self.add_work(command, Wait::UnlessHeld, work, events).map(drop)
     }
 
-    fn add_work(&self, command: u32, wait: Wait, work: Work, events: Events) -> Result {
+    fn add_work(&self, command: u32, wait: Wait, work: Work, events: Events) -> Result<runtime::Event> {
         self.add(command, wait, events, |running, after, watch| running.enqueue(work, after, watch))
     }
 
@@ -118,9 +132,9 @@ impl Object<Queue> {
         wait: Wait,
         events: Events,
         add: impl FnOnce(&runtime::Queue, &[runtime::Event], Watch) -> runtime::Event,
-    ) -> Result {
+    ) -> Result<runtime::Event> {
         events.after.iter().try_for_each(|event| self.shares(&event.context))?;
-        let after: Vec<_> = events.after.iter().map(|event| event.fate.clone()).collect();
+        let after: Vec<_> = events.after.iter().map(|event| event.fate.clone()).chain(events.implied).collect();
         let watch = match &events.event {
             Some(_) if self.flags.load(Relaxed) & cl::CL_QUEUE_PROFILING_ENABLE != 0 => Watch::Times,
             None if wait == Wait::Never => Watch::Nothing,
@@ -131,9 +145,9 @@ impl Object<Queue> {
             self.wait_for(&fate)?;
         }
         if let Some(out) = events.event {
-            out.set(Event::of_command(self, command, fate, watch == Watch::Times).hand_out());
+            out.set(Event::of_command(self, command, fate.clone(), watch == Watch::Times).hand_out());
         }
-        Ok(())
+        Ok(fate)
     }
 }
 
@@ -211,16 +225,16 @@ fn if_used(queue: &Queue, act: impl FnOnce(&runtime::Queue) -> std::result::Resu
 }
 
 pub fn marker(queue: &Object<Queue>, events: Events) -> Result {
-    queue.add(cl::CL_COMMAND_MARKER, Wait::Never, events, runtime::Queue::marker)
+    queue.add(cl::CL_COMMAND_MARKER, Wait::Never, events, runtime::Queue::marker).map(drop)
 }
 
 pub fn barrier(queue: &Object<Queue>, events: Events) -> Result {
-    queue.add(cl::CL_COMMAND_BARRIER, Wait::Never, events, runtime::Queue::barrier)
+    queue.add(cl::CL_COMMAND_BARRIER, Wait::Never, events, runtime::Queue::barrier).map(drop)
 }
 
 pub fn marker_after_all(queue: &Object<Queue>, event: Out<*mut c_void>) -> Result {
     require(event.is_wanted(), cl::CL_INVALID_VALUE)?;
-    marker(queue, Events { after: Vec::new(), event: Some(event) })
+    marker(queue, Events { event: Some(event), ..Events::default() })
 }
 
 pub fn barrier_after_all(queue: &Object<Queue>) -> Result {
@@ -229,5 +243,5 @@ pub fn barrier_after_all(queue: &Object<Queue>) -> Result {
 
 pub fn barrier_after(queue: &Object<Queue>, after: Vec<&Object<Event>>) -> Result {
     require(!after.is_empty(), cl::CL_INVALID_VALUE)?;
-    barrier(queue, Events { after, event: None })
+    barrier(queue, Events { after, ..Events::default() })
 }

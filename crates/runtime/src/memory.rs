@@ -2,7 +2,10 @@
 
 use std::{
     any::Any,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use oclave_link::{Allocation, Command, Image, MemoryId, Place, Watch};
@@ -26,7 +29,15 @@ struct Object {
     created_on: Mutex<Vec<Device>>,
     /// A view uses its parent's.
     newest: Mutex<Newest>,
-    attachments: Mutex<Vec<Box<dyn Any + Send>>>,
+    has_views: AtomicBool,
+    attachments: Arc<Attachments>,
+}
+
+/// All that an operation keeps of its memory once it is on a link, where a release can simply follow it.
+pub(crate) struct Attachments {
+    own: Mutex<Vec<Box<dyn Any + Send>>>,
+    /// After `own`, so that a view's go first.
+    _parent: Option<Arc<Self>>,
 }
 
 /// With no copy anywhere, the bytes are undefined.
@@ -58,13 +69,16 @@ impl Memory {
     }
 
     fn new(allocation: Allocation, parent: Option<Self>, host: Option<Arc<dyn Source>>) -> Self {
+        parent.iter().for_each(|parent| parent.0.has_views.store(true, Relaxed));
+        let attachments = Attachments { own: Mutex::default(), _parent: parent.as_ref().map(Self::attachments) };
         Self(Arc::new(Object {
             id: MemoryId(fresh_id()),
             allocation,
             parent,
             created_on: Mutex::default(),
             newest: Mutex::new(Newest { host, ..Newest::default() }),
-            attachments: Mutex::default(),
+            has_views: AtomicBool::new(false),
+            attachments: Arc::new(attachments),
         }))
     }
 
@@ -75,7 +89,11 @@ impl Memory {
     /// Keeps `attachment` until no handle, view or unfinished operation uses this memory. The last
     /// attached is dropped first, on whichever thread lets go last; its `drop` must not wait for a device.
     pub fn attach(&self, attachment: impl Any + Send) {
-        lock(&self.0.attachments).insert(0, Box::new(attachment));
+        lock(&self.0.attachments.own).insert(0, Box::new(attachment));
+    }
+
+    pub(crate) fn attachments(&self) -> Arc<Attachments> {
+        Arc::clone(&self.0.attachments)
     }
 
     pub(crate) fn id(&self) -> MemoryId {
@@ -114,7 +132,7 @@ impl Memory {
         }
         if let Some(source) = newest.host.take() {
             let mut awaited = Awaited::new(Event::held());
-            awaited.memory.push(root.clone());
+            awaited.kept.push(root.attachments());
             // A lost link refuses the operation itself next.
             let _ = device.push_awaited(Outgoing::Write(root.id(), root.whole(), source), Watch::Nothing, awaited);
             newest.devices.push(device.clone());
@@ -131,13 +149,19 @@ impl Memory {
         newest.host = None;
         if newest.devices != std::slice::from_ref(device) {
             newest.devices = vec![device.clone()];
+            // Stale copies give up their room, unless views on their devices depend on them.
+            if self.0.parent.is_none() && !self.0.has_views.load(Relaxed) {
+                let mut created_on = lock(&self.0.created_on);
+                created_on
+                    .extract_if(.., |other| other != device)
+                    .for_each(|other| other.push(Command::Release(self.id())));
+            }
         }
     }
 
     fn fetch_from(&self, holder: &Device) -> Result<(Event, Arc<Collected>), Failure> {
         let (event, bytes) = (Event::held(), Arc::new(Collected::default()));
         let mut awaited = Awaited::new(event.clone());
-        awaited.memory.push(self.clone());
         awaited.receive(self.whole(), bytes.clone());
         let sent = holder.push_awaited(Outgoing::Read(self.id(), self.whole()), Watch::End, awaited);
         holder.hurry();
@@ -162,8 +186,5 @@ impl Memory {
 impl Drop for Object {
     fn drop(&mut self) {
         lock(&self.created_on).iter().for_each(|device| device.push(Command::Release(self.id)));
-        // A view's attachments go before its parent's.
-        let attachments = std::mem::take(&mut *lock(&self.attachments));
-        drop(attachments);
     }
 }

@@ -134,21 +134,26 @@ impl Operation {
     }
 
     fn send(self, placement: impl Sized, failure: Option<Failure>, freed: &mut VecDeque<Self>) {
-        let Self { device, event, work, watch, needs, report, .. } = self;
+        let Self { device, event, mut work, watch, needs, report, .. } = self;
         let mut awaited = Awaited::new(event.clone());
         (awaited.needs, awaited.report) = (needs, Some(report));
-        let (outgoing, dropped) = if failure.is_some() {
+        let outgoing = if failure.is_some() {
             event.doom();
-            (Outgoing::Command(Command::Marker), Some(work))
+            Outgoing::Command(Command::Marker)
         } else {
-            work.memory().filter(|(_, usage)| *usage != Usage::Read).for_each(|(memory, _)| memory.change_on(&device));
-            (work.into_outgoing(&mut awaited), None)
+            for (memory, usage) in work.memory() {
+                awaited.kept.push(memory.attachments());
+                if usage != Usage::Read {
+                    memory.change_on(&device);
+                }
+            }
+            work.outgoing(&mut awaited)
         };
         awaited.failure = failure;
         let sent = device.push_awaited(outgoing, watch, awaited);
         // The last handle to some memory may go with the work, and its owner's code must not run under the lock.
         drop(placement);
-        drop(dropped);
+        drop(work);
         match sent {
             Ok(request) => event.mark_sent(&device, request, freed),
             Err(refused) => refused.settle(freed),
@@ -185,38 +190,28 @@ impl Work {
         pair.into_iter().flatten().chain(arguments).chain(moved.iter().map(|memory| (memory, Usage::Read)))
     }
 
-    /// Leaves in `awaited` all that must outlive the commands.
-    fn into_outgoing(self, awaited: &mut Awaited) -> Outgoing {
-        let mut locate = |memory: Memory, place| {
-            let located = memory.locate(place);
-            awaited.memory.push(memory);
-            located
-        };
+    /// Its handles stay here, so that their release cannot overtake it.
+    fn outgoing(&mut self, awaited: &mut Awaited) -> Outgoing {
         Outgoing::Command(match self {
             Self::Write { memory, place, source } => {
-                let (id, place) = locate(memory, place);
-                return Outgoing::Write(id, place, source);
+                let (id, place) = memory.locate(*place);
+                return Outgoing::Write(id, place, Arc::clone(source));
             }
             Self::Read { memory, place, sink } => {
-                let (id, place) = locate(memory, place);
-                awaited.receive(place, sink);
+                let (id, place) = memory.locate(*place);
+                awaited.receive(place, Arc::clone(sink));
                 return Outgoing::Read(id, place);
             }
             Self::Fill { memory, place, pattern } => {
-                let (memory, place) = locate(memory, place);
-                Command::Fill { memory, place, pattern }
+                let (memory, place) = memory.locate(*place);
+                Command::Fill { memory, place, pattern: std::mem::take(pattern) }
             }
-            Self::Copy { from, to } => Command::Copy { from: locate(from.0, from.1), to: locate(to.0, to.1) },
+            Self::Copy { from, to } => Command::Copy { from: from.0.locate(from.1), to: to.0.locate(to.1) },
             Self::Launch { program, kernel, range, arguments } => {
-                let mut keep = |memory: Memory| awaited.memory.push_mut(memory).id();
-                let arguments = arguments.into_iter().map(|argument| argument.map(&mut keep)).collect();
-                Command::Launch { program: awaited.program.insert(program).id(), kernel, range, arguments }
+                let arguments = arguments.iter().map(|argument| argument.clone().map(|memory| memory.id())).collect();
+                Command::Launch { program: program.id(), kernel: *kernel, range: *range, arguments }
             }
-            Self::Migrate(memory) => {
-                awaited.memory = memory;
-                Command::Marker
-            }
-            Self::Marker => Command::Marker,
+            Self::Migrate(_) | Self::Marker => Command::Marker,
         })
     }
 }

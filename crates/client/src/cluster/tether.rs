@@ -85,7 +85,7 @@ impl Tether {
         let lanes = match variable("OCLAVE_LANES") {
             _ if self.direct.is_none() => Some(1),
             Some(asked) => asked.parse().ok().filter(|lanes| (1..=MOST_LANES).contains(lanes)),
-            None => Some(thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4))),
+            None => Some(thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(2, 4))),
         };
         lanes.map(|lanes| lanes as u8).ok_or_else(|| io::Error::other(format!("OCLAVE_LANES takes 1 to {MOST_LANES}")))
     }

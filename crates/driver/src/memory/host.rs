@@ -8,11 +8,10 @@ use std::{
     sync::Arc,
 };
 
-use memmap2::MmapRaw;
 use oclave_runtime::{Sink, Source};
 use opencl_sys as cl;
 
-use super::Layout;
+use super::{Layout, Shadow};
 use crate::{Result, ffi::FromC};
 
 /// A pointer from the program, which may be null.
@@ -58,19 +57,14 @@ impl FromC<*const c_void> for Address {
 pub struct HostBytes {
     pub start: Address,
     pub layout: Layout,
-    _shadow: Option<Arc<MmapRaw>>,
+    _shadow: Option<Arc<Shadow>>,
 }
 
 impl HostBytes {
     /// # Safety
     /// While a transfer uses them the bytes are valid and nobody else writes them; as a sink, nor reads them.
     pub unsafe fn new(start: Address, layout: Layout) -> Self {
-        Self { start, layout, _shadow: None }
-    }
-
-    /// Keeps alive the shadow that the bytes are in, if they are in one.
-    pub(super) fn keeping(self, shadow: Option<Arc<MmapRaw>>) -> Self {
-        Self { _shadow: shadow, ..self }
+        Self { start, layout, _shadow: Shadow::around(start) }
     }
 
     pub fn to_vec(&self) -> Result<Vec<u8>> {

@@ -2,11 +2,10 @@
 
 use std::{ffi::c_void, sync::Arc};
 
-use memmap2::{MmapOptions, MmapRaw};
-use oclave_runtime::{Work, link::Place};
+use oclave_runtime::{Event, Work, link::Place};
 use opencl_sys as cl;
 
-use super::{Address, HostAccess, HostBytes, Layout, Memory, image};
+use super::{Address, HostAccess, HostBytes, Layout, Memory, Shadow, image};
 use crate::{
     Result,
     ffi::{Object, Out},
@@ -19,6 +18,8 @@ pub(super) struct Mapping {
     place: Place,
     host: Arc<HostBytes>,
     written: bool,
+    /// The map itself. If it fails, the host never had the bytes, and so they must not be written back.
+    filled: Option<Event>,
 }
 
 pub fn buffer(
@@ -33,7 +34,7 @@ pub fn buffer(
     let place = buffer.span(offset, size)?;
     require(size > 0, cl::CL_INVALID_VALUE)?;
     let (work, mapping) = prepare(queue, buffer, flags, place, offset, Layout::flat(size))?;
-    queue.submit(cl::CL_COMMAND_MAP_BUFFER, blocking, work, events).map(|()| mapping.open(buffer))
+    queue.track(cl::CL_COMMAND_MAP_BUFFER, blocking, work, events).map(|filled| mapping.open(buffer, filled))
 }
 
 pub fn image(
@@ -54,7 +55,7 @@ pub fn image(
     let (work, mapping) = prepare(queue, memory, flags, place, offset, image::host_layout(image, region, pitch)?)?;
     row_pitch.set(pitch[0]);
     slice_pitch.set(if image::has_slices(image) { pitch[1] } else { 0 });
-    queue.submit(cl::CL_COMMAND_MAP_IMAGE, blocking, work, events).map(|()| mapping.open(memory))
+    queue.track(cl::CL_COMMAND_MAP_IMAGE, blocking, work, events).map(|filled| mapping.open(memory, filled))
 }
 
 /// `offset` and `layout` say where `place` is in the host's view of the memory.
@@ -75,12 +76,12 @@ fn prepare(
     if flags & !cl::CL_MAP_READ != 0 {
         memory.flags.check_access(HostAccess::Write)?;
     }
-    let (start, shadow) = memory.host_view()?;
+    let start = memory.host_view()?;
     // SAFETY: the place is inside the memory, all of which the view covers; the program keeps off it during transfers.
-    let host = Arc::new(unsafe { HostBytes::new(start.plus(offset), layout) }.keeping(shadow));
+    let host = Arc::new(unsafe { HostBytes::new(start.plus(offset), layout) });
     let work =
         if fresh { Work::Marker } else { Work::Read { memory: memory.bytes.clone(), place, sink: host.clone() } };
-    Ok((work, Mapping { place, host, written: flags != cl::CL_MAP_READ }))
+    Ok((work, Mapping { place, host, written: flags != cl::CL_MAP_READ, filled: None }))
 }
 
 pub fn unmap(queue: &Object<Queue>, memory: &Object<Memory>, address: Address, events: Events) -> Result {
@@ -94,34 +95,31 @@ pub fn unmap(queue: &Object<Queue>, memory: &Object<Memory>, address: Address, e
     drop(mappings);
     let work = match mapping.written {
         true => Work::Write { memory: memory.bytes.clone(), place: mapping.place, source: mapping.host.clone() },
-        false => Work::Marker,
+        false => Work::Migrate(vec![memory.bytes.clone()]),
     };
+    let events = events.and(mapping.filled.clone());
     queue.enqueue(cl::CL_COMMAND_UNMAP_MEM_OBJECT, work, events).inspect_err(|_| lock(&memory.mappings).push(mapping))
 }
 
 impl Mapping {
-    fn open(self, memory: &Memory) -> *mut c_void {
+    fn open(self, memory: &Memory, filled: Event) -> *mut c_void {
         let pointer = self.host.start.pointer();
-        lock(&memory.mappings).push(self);
+        lock(&memory.mappings).push(Self { filled: Some(filled), ..self });
         pointer
     }
 }
 
 impl Memory {
-    /// Where the host sees its first byte, and the shadow that this is in, if it is not the program's own.
-    fn host_view(&self) -> Result<(Address, Option<Arc<MmapRaw>>)> {
+    /// Where the host sees its first byte.
+    fn host_view(&self) -> Result<Address> {
         if let Some(host) = self.host {
-            return Ok((host, None));
+            return Ok(host);
         }
         let (root, offset) = self.root();
         let shadow = match root.shadow.get() {
             Some(shadow) => shadow,
-            None => {
-                let pages = MmapOptions::new().len(root.layout.padded_bytes()).no_reserve_swap().map_anon();
-                let pages = pages.or(Err(cl::CL_MAP_FAILURE))?;
-                root.shadow.get_or_init(|| Arc::new(pages.into()))
-            }
+            None => Shadow::new(root.layout.padded_bytes()).map(|new| root.shadow.get_or_init(|| new))?,
         };
-        Ok((Address::of(shadow.as_mut_ptr()).plus(offset), Some(Arc::clone(shadow))))
+        Ok(shadow.start.plus(offset))
     }
 }

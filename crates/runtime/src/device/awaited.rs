@@ -6,7 +6,7 @@ use std::{
 
 use oclave_link::Place;
 
-use crate::{Event, Failure, Memory, Program, Sink, lock, operation::Operation};
+use crate::{Event, Failure, Sink, lock, memory::Attachments, operation::Operation};
 
 /// An operation that is on a link.
 pub(crate) struct Awaited {
@@ -16,9 +16,8 @@ pub(crate) struct Awaited {
     pub(crate) failure: Option<Failure>,
     /// Where its queue learns of its failure.
     pub(crate) report: Option<Arc<Mutex<Option<Failure>>>>,
-    /// Kept so that they are released after it.
-    pub(crate) memory: Vec<Memory>,
-    pub(crate) program: Option<Program>,
+    /// What must outlive it.
+    pub(crate) kept: Vec<Arc<Attachments>>,
 
     /// The number of its last request.
     pub(super) last: u64,
@@ -32,19 +31,8 @@ pub(crate) struct Awaited {
 
 impl Awaited {
     pub(crate) fn new(event: Event) -> Self {
-        let (needs, memory) = (Vec::new(), Vec::new());
-        Self {
-            event,
-            needs,
-            failure: None,
-            report: None,
-            memory,
-            program: None,
-            last: 0,
-            incoming: None,
-            sent_at: None,
-            ran: None,
-        }
+        let (needs, kept) = (Vec::new(), Vec::new());
+        Self { event, needs, failure: None, report: None, kept, last: 0, incoming: None, sent_at: None, ran: None }
     }
 
     pub(crate) fn receive(&mut self, place: Place, sink: Arc<dyn Sink>) {
@@ -53,8 +41,8 @@ impl Awaited {
 
     /// Must run under no lock: it drops what the operation kept, then calls the event's callbacks.
     pub(crate) fn settle(self, freed: &mut VecDeque<Operation>) {
-        let Self { event, needs, failure, report, memory, program, incoming, .. } = self;
-        drop((memory, program, incoming));
+        let Self { event, needs, failure, report, kept, incoming, .. } = self;
+        drop((kept, incoming));
         let abandoned = needs.iter().any(|needed| matches!(needed.result(), Some(Err(_))));
         if let Some((failure, report)) = failure.as_ref().zip(report) {
             lock(&report).get_or_insert_with(|| failure.clone());

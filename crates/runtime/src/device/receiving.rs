@@ -17,7 +17,7 @@ const LONG_TICK: Duration = Duration::from_millis(50);
 impl Device {
     /// Flushes, then receives until `done` holds or the link is lost. `done` must take no lock.
     pub(crate) fn wait_until(&self, done: impl Fn() -> bool) {
-        self.flush();
+        self.send_all();
         let mut state = self.state();
         while !done() && !state.lost {
             if state.receiving {

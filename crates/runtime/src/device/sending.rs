@@ -15,8 +15,11 @@ const BATCH: usize = 32;
 const WATCH_EVERY: u64 = 512;
 /// A caller that is this many operations ahead of the device waits for it.
 const BACKLOG: usize = 16_384;
+/// A larger write may not fit into the socket at once.
+const HEAVY: usize = 64 << 10;
 /// Ticks with nothing to send before the sending thread parks.
 const IDLE_TICKS: u32 = 50;
+const PAUSE_TICKS: u32 = 5;
 
 /// Transfers are cut into pieces only as they are sent.
 pub(crate) enum Outgoing {
@@ -26,8 +29,19 @@ pub(crate) enum Outgoing {
 }
 
 impl Device {
-    /// Sends all that is in the outbox, and blocks while the link is full.
+    /// Gets the outbox on its way. What might fill the link, and so wait for a kernel, is left to the sending thread.
     pub fn flush(&self) {
+        let is_heavy =
+            |(outgoing, _): &(Outgoing, _)| matches!(outgoing, Outgoing::Write(_, place, _) if place.bytes() > HEAVY);
+        let is_light = !self.state().outbox.iter().any(is_heavy);
+        match self.0.sender.try_lock() {
+            Ok(mut sender) if is_light => self.flush_to(&mut sender),
+            _ => self.hurry(),
+        }
+    }
+
+    /// Sends all that is in the outbox, and blocks while the link is full.
+    pub(super) fn send_all(&self) {
         self.flush_to(&mut lock(&self.0.sender));
     }
 
@@ -90,8 +104,8 @@ impl Device {
         if let Some(event) = overtaken {
             // Its result is for its owner.
             self.wait_until(|| event.has_ended());
-        } else if full && let Ok(mut sender) = self.0.sender.try_lock() {
-            self.flush_to(&mut sender);
+        } else if full {
+            self.flush();
         }
     }
 
@@ -120,10 +134,13 @@ impl Device {
                 return;
             }
             idle_ticks = if state.pushed == before { idle_ticks + 1 } else { 0 };
-            let has_output = state.hurried || !state.outbox.is_empty();
+            // A stream that has paused is heard of to its end, so that what it keeps is let go.
+            let paused = state.awaited.back().map(|awaited| awaited.last).filter(|_| idle_ticks == PAUSE_TICKS);
+            let has_output = state.hurried || !state.outbox.is_empty() || paused.is_some();
             drop(state);
+            paused.into_iter().for_each(|last| self.watch(last));
             if has_output {
-                self.flush();
+                self.send_all();
             }
         }
     }
