@@ -55,10 +55,6 @@ impl Server<'_> {
             }
             Command::Launch { program, kernel, range, arguments } => {
                 ended.prints = self.programs.get(&program).is_some_and(|program| program.info.prints);
-                if ended.prints {
-                    // NVIDIA's driver may not return from such a launch until the kernel has ended.
-                    self.report()?;
-                }
                 let kernel = self.prepare(program, kernel, &arguments);
                 // SAFETY: as above.
                 return self.submit(ended, |queue, event| unsafe { launch(queue, kernel?, &range, event) });

@@ -94,8 +94,9 @@ impl Stream {
     ) -> Result<(), (Status, Ended)> {
         if self.is_idle() {
             self.is_timing = ended.watch == Watch::Times;
-            self.meter.set_busy(true);
         }
+        // Not only when idle: a request that gives the device nothing to do may still be tracked.
+        self.meter.set_busy(true);
         let wants_event = ended.matters() || self.tracks_everything;
         let mut event = ptr::null_mut();
         let result = enqueue(self.queue(), if wants_event { &mut event } else { ptr::null_mut() }).and_then(cl::check);
